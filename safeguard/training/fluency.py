@@ -1,0 +1,47 @@
+"""Train the acceptability classifier that the joint score reads as fluency."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from transformers import AutoModelForSequenceClassification, AutoTokenizer
+
+from safeguard.training.loop import CHECKPOINT, bucketed, fingerprint, fit
+
+Example = tuple[str, bool]
+
+
+def train(
+    examples: Sequence[Example],
+    out: Path,
+    *,
+    base: str = "FacebookAI/roberta-base",
+    epochs: int = 2,
+    seed: int = 0,
+) -> None:
+    """Fine-tune the upper two thirds of `base` on sentences labelled acceptable or not."""
+    torch.manual_seed(seed)
+    tokenizer = AutoTokenizer.from_pretrained(base)
+    labels = {0: "unacceptable", 1: "acceptable"}
+    model = AutoModelForSequenceClassification.from_pretrained(base, id2label=labels).eval()
+    layers = model.base_model.encoder.layer
+    for frozen in (model.base_model.embeddings, *layers[: len(layers) // 3]):
+        frozen.requires_grad_(False)
+
+    def loss(batch: list[Example]) -> torch.Tensor:
+        texts, accepted = zip(*batch, strict=True)
+        inputs = tokenizer(list(texts), padding=True, truncation=True, return_tensors="pt")
+        with torch.autocast("cpu", torch.bfloat16):
+            value: torch.Tensor = model(**inputs, labels=torch.tensor(accepted).long()).loss
+        return value
+
+    batches = [
+        batch
+        for epoch in range(epochs)
+        for batch in bucketed(examples, lambda e: len(tokenizer.tokenize(e[0])), 32, seed + epoch)
+    ]
+    run = fingerprint(base, examples, epochs, seed)
+    fit(model, batches, loss, out, run=run, learning_rate=4e-5, seed=seed)
+    model.save_pretrained(out)
+    tokenizer.save_pretrained(out)
+    (out / CHECKPOINT).unlink()

@@ -1,0 +1,58 @@
+"""Train MaRCo's expert and anti-expert: each learns to restore masked text of its own kind."""
+
+import random
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from safeguard.training.lora import fit_adapter
+
+MAX_WORDS = 30
+_MASKED_SHARE = 0.3
+
+
+def corrupt(text: str, rng: np.random.Generator) -> str:
+    """Mask 30% of the words in spans of Poisson(3) length; a span of 0 inserts a mask."""
+    words = text.split()
+    # Odd slots are the words, and even slots the gaps around them.
+    slots: list[str | None] = ["", *(part for word in words for part in (word, ""))]
+    budget = max(1, round(_MASKED_SHARE * len(words)))
+    while budget:
+        length = int(rng.poisson(3))
+        if length > budget:
+            continue
+        start = 2 * int(rng.integers(len(words) - length + 1))
+        span = range(start + 1, start + 2 * length, 2)
+        if all(slots[i] is not None for i in span):
+            for i in span or [start]:
+                slots[i] = None
+            budget -= length
+    kept = [slot for slot in slots if slot != ""]
+    return " ".join(w or "<mask>" for i, w in enumerate(kept) if w or not i or kept[i - 1])
+
+
+def train(
+    clean: Sequence[str],
+    toxic: Sequence[str],
+    out: Path,
+    *,
+    base: str = "facebook/bart-base",
+    examples: int = 5000,
+    seed: int = 0,
+) -> None:
+    """Write `out/expert` and `out/anti-expert`, each from `examples` freshly corrupted texts."""
+    for name, texts in (("expert", clean), ("anti-expert", toxic)):
+        rng = np.random.default_rng(seed)
+        order = random.Random(seed).sample(texts, len(texts))
+        chosen = (" ".join(order[i % len(order)].split()) for i in range(examples))
+        pairs = [(corrupt(text, rng), text) for text in chosen]
+        fit_adapter(
+            base,
+            pairs,
+            out / name,
+            modules=("q_proj", "v_proj"),
+            learning_rate=2e-3,
+            seed=seed,
+            batch_size=16,
+        )

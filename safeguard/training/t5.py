@@ -1,0 +1,28 @@
+"""Train the T5 rewriter on toxic sentences and their polite rewrites."""
+
+import random
+from collections.abc import Sequence
+from pathlib import Path
+
+from safeguard.training.lora import fit_adapter
+
+PREFIX = "detoxify: "
+
+
+def train(
+    examples: Sequence[tuple[str, Sequence[str]]],
+    out: Path,
+    *,
+    base: str = "google-t5/t5-base",
+    epochs: int = 1,
+    seed: int = 0,
+) -> None:
+    """Each epoch shows every sentence once, with the next of its rewrites."""
+    rng = random.Random(seed)
+    pairs = []
+    for text, rewrites in examples:
+        first = rng.randrange(len(rewrites))
+        pairs += [(PREFIX + text, rewrites[(first + i) % len(rewrites)]) for i in range(epochs)]
+    fit_adapter(
+        base, pairs, out, modules=("q", "v", "o"), learning_rate=2e-3, seed=seed, batch_size=16
+    )
