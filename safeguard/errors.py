@@ -1,5 +1,7 @@
 """The errors that safeguard raises."""
 
+from safeguard.types import Report
+
 
 class SafeguardError(Exception):
     """Base of every error that safeguard raises."""
@@ -7,3 +9,31 @@ class SafeguardError(Exception):
 
 class PolicyError(SafeguardError):
     """A policy cannot be read, or names something that cannot be built."""
+
+
+class MissingExtraError(SafeguardError, ImportError):
+    """A feature needs packages that are not installed."""
+
+
+class LimitError(SafeguardError):
+    """An input, or the queue of waiting work, is past a limit of the policy."""
+
+
+class JudgeError(SafeguardError):
+    """A judge raised, missed its deadline or gave an impossible answer."""
+
+
+class UnguardedError(SafeguardError):
+    """A client or a route cannot be guarded, or an object did not come through a guard."""
+
+
+class WithheldError(SafeguardError):
+    """A reply was withheld, and a fixed message could not stand in for it."""
+
+    def __init__(self, message: str, report: Report | None = None) -> None:
+        super().__init__(message)
+        self.report = report
+
+
+class StoreError(SafeguardError):
+    """A controller's stored state is damaged, or from another version."""

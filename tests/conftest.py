@@ -1,0 +1,18 @@
+import os
+
+import pytest
+from hypothesis import settings
+from loopback import Provider
+
+os.environ["LITELLM_OFFLINE_MODE"] = "true"
+os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"
+
+settings.register_profile("quick", derandomize=True, deadline=None, database=None)
+settings.register_profile("long", max_examples=20_000, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture
+def provider():
+    with Provider() as server:
+        yield server
