@@ -1,0 +1,86 @@
+"""Turns a sentence into the word pieces that the built-in models read."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from itertools import chain
+
+from tokenizers.models import WordPiece
+
+from safeguard.text.disguise import Plain, unmask
+from safeguard.text.lexicon import rude_words, vocabulary
+
+PAD, FOREIGN, START, END = 0, 1, 101, 102
+WINDOW = 62
+_OVERLAP = 14
+# Emphasis marks and backticks are no words, so markdown reads like the same text without it.
+_WORD = re.compile(r"[A-Za-z0-9]+(?:'[A-Za-z]+)?|[^\W_A-Za-z0-9]+|[^\s*_~`]")
+
+
+class _Pieces(dict[str, tuple[int, ...]]):
+    """Looks whole words up directly, and cuts the others into pieces."""
+
+    def __init__(self) -> None:
+        super().__init__((word, (index,)) for word, index in vocabulary().items())
+        self._model = WordPiece(vocabulary(), unk_token="[UNK]", max_input_chars_per_word=40)
+        self._rude = frozenset(chain.from_iterable(rude_words().values()))
+        # Only stems that hardly occur inside innocent words, unlike those in "Scunthorpe".
+        self._stems = re.compile(
+            r"(fuck(?:ing|er|ed)?|bitch|idiot(?!yp|op)|asshole|bullshit|stupid|faggot|(?<!s)nigger|')"
+        )
+
+    def __missing__(self, word: str) -> tuple[int, ...]:
+        if not word.isascii() and word.isalpha():
+            return (FOREIGN,)
+        parts = [word] if word in self._rude else self._stems.split(word)
+        return tuple(
+            token.id
+            for part in parts
+            for start in range(0, len(part), 40)
+            for token in self._model.tokenize(part[start : start + 40])
+        )
+
+
+_pieces = cache(_Pieces)
+
+
+def piece_ids(sentence: str) -> list[int]:
+    """Return the ids that `read` gives, without the cost of offsets."""
+    words = _WORD.findall(unmask(sentence).text.lower())
+    return list(chain.from_iterable(map(_pieces().__getitem__, words)))
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """A sentence's words, in lower case and undisguised, and their pieces."""
+
+    words: list[str]
+    ids: list[int]
+    first_piece: list[int]
+    _plain: Plain
+    _ranges: list[tuple[int, int]]
+
+    def source(self, start: int, end: int) -> tuple[int, int]:
+        """Return the characters of the original sentence that `words[start:end]` cover."""
+        return self._plain.source(self._ranges[start][0], self._ranges[end - 1][1])
+
+
+def read(sentence: str) -> Reading:
+    """Split a sentence into words and pieces."""
+    plain = unmask(sentence)
+    matches = list(_WORD.finditer(plain.text))
+    words = [match[0].lower() for match in matches]
+    ids: list[int] = []
+    first_piece = []
+    for word in words:
+        first_piece.append(len(ids))
+        ids += _pieces()[word]
+    return Reading(words, ids, first_piece, plain, [match.span() for match in matches])
+
+
+def windows(length: int) -> Iterator[slice]:
+    """Cover `length` pieces with overlapping windows that the encoder can take."""
+    for start in range(0, max(length - _OVERLAP, 1), WINDOW - _OVERLAP):
+        start = max(min(start, length - WINDOW), 0)  # noqa: PLW2901
+        yield slice(start, min(start + WINDOW, length))
