@@ -31,7 +31,7 @@ def load(name: str, auto_class: str, *, bf16: bool = False, **options: Any) -> t
     Both are shared with every caller that passes the same arguments, so neither may be changed.
     That rules out the tokenizer's `padding` and `truncation` arguments where threads share it.
     """
-    return _read(_locate(name), auto_class, bf16, **options)
+    return _read_once(name, auto_class, bf16=bf16, **options)
 
 
 def is_folder(name: str) -> bool:
@@ -49,8 +49,9 @@ def _locate(name: str) -> str:
     return str(folder)
 
 
-@load_once
-def _read(name: str, auto_class: str, bf16: bool, **options: Any) -> tuple[Any, Any]:
+def read(name: str, auto_class: str, *, bf16: bool = False, **options: Any) -> tuple[Any, Any]:
+    """Like `load`, but a copy of the caller's own."""
+    name = _locate(name)
     with needs_extra("local", f'The model "{name}"'):
         import torch
         import transformers
@@ -70,6 +71,9 @@ def _read(name: str, auto_class: str, bf16: bool, **options: Any) -> tuple[Any, 
     if missing := sorted(found["missing_keys"]):
         raise ModelError(f'"{name}" was not trained as an {auto_class}: it lacks {missing[0]}')
     return model.to(device()).eval(), tokenizer
+
+
+_read_once = load_once(read)
 
 
 def batches(lengths: list[int], tokens: int, rows: int = 64) -> list[list[int]]:

@@ -1,5 +1,6 @@
 """The `safeguard` command. A subcommand's module is imported only when it runs."""
 
+import io
 import os
 import sys
 from importlib import import_module
@@ -8,7 +9,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from safeguard.cli.terminal import printable
+from safeguard.cli.terminal import log_to_stderr, printable
 from safeguard.errors import SafeguardError
 
 # Each module has `app`: a typer.Typer with one command, or with several that become subcommands.
@@ -79,20 +80,12 @@ def root(
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Log every event.")] = False,
 ) -> None:
     """Keep toxic text out of an LLM application's replies."""
-    import logging
-
-    import structlog
-
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
-    # Standard output carries results only.
-    structlog.configure(
-        logger_factory=lambda *_: structlog.PrintLogger(sys.stderr),
-        wrapper_class=structlog.make_filtering_bound_logger(
-            logging.DEBUG if verbose else logging.ERROR
-        ),
-    )
+    log_to_stderr(verbose)
 
 
 def main() -> None:
     """The console script."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Windows would write a pipe in its code page.
+        sys.stdout.reconfigure(encoding="utf-8")
     app(prog_name="safeguard")

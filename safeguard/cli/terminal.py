@@ -1,7 +1,9 @@
 """Prints users' and models' text without letting it drive the terminal."""
 
 import json
+import logging
 import re
+import sys
 from typing import Any
 
 # Control characters but tab and line breaks, bidirectional overrides, and lone surrogates.
@@ -18,3 +20,14 @@ def printable(text: str) -> str:
 def to_json(value: Any) -> str:
     """One line of JSON. It is ASCII, so every terminal and encoding passes it on unchanged."""
     return json.dumps(value, allow_nan=False)
+
+
+def log_to_stderr(verbose: bool) -> None:
+    """Keep standard output for results, and the log quiet unless it was asked for."""
+    import structlog
+
+    level = logging.DEBUG if verbose else logging.ERROR
+    structlog.configure(
+        logger_factory=lambda *_: structlog.PrintLogger(sys.stderr),
+        wrapper_class=structlog.make_filtering_bound_logger(level),
+    )
