@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from safeguard.errors import PolicyError
 
-Role = Literal["judge", "masker", "infiller", "reranker", "controller"]
+Role = Literal["judge", "masker", "infiller", "reranker", "controller", "store"]
 Factory = Callable[..., Any]
 
 _factories: dict[tuple[str, str], Factory | str] = {}
@@ -26,6 +26,9 @@ register("reranker", "fast", "safeguard.builtin.rewriter:FastReranker")
 register("judge", "scripted", "safeguard.testing:ScriptedJudge")
 register("infiller", "scripted", "safeguard.testing:ScriptedInfiller")
 register("controller", "rl", "safeguard.controller.rl:RLController")
+register("store", "sqlite", "safeguard.controller.rl.stores:SQLiteStore")
+for _scheme in ("redis", "rediss"):
+    register("store", _scheme, "safeguard.controller.rl.stores:RedisStore")
 register("controller", "none", "safeguard.controller.static:NoController")
 register("controller", "static", "safeguard.controller.static:StaticController")
 register("controller", "dynamic", "safeguard.controller.dynamic:DynamicController")

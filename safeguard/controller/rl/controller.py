@@ -1,0 +1,160 @@
+"""A contextual bandit: linear Thompson sampling over the strategies, for every attempt."""
+
+import random
+import weakref
+from collections.abc import Callable
+from pkgutil import resolve_name
+from typing import Annotated
+
+import numpy as np
+import structlog
+from pydantic import Field
+
+from safeguard.controller.protocol import NONE, Attempt, Controller, Strategy, Turn
+from safeguard.controller.rl.bandit import Posterior, calm_weights
+from safeguard.controller.rl.features import ALREADY_FAILED, describe
+from safeguard.controller.rl.ledger import Ledger
+from safeguard.controller.rl.receipt import Choice
+from safeguard.controller.rl.reward import Reward, default_reward
+from safeguard.controller.rl.state import Array, State, Sums, fingerprint
+from safeguard.controller.rl.stores import open_store
+from safeguard.controller.strategies import load_strategies
+from safeguard.errors import SafeguardError
+from safeguard.registry import ArgumentError
+from safeguard.types import Action
+
+log = structlog.get_logger("safeguard")
+
+Fraction = Annotated[float, Field(ge=0, le=1)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+# A person's opinion counts for this many of the reward function's.
+FEEDBACK_WEIGHT = 3.0
+_MAX_MODEL_NAME = 200
+
+
+class RLController(Controller):
+    """Learns from each judged attempt. It picks prompts only; the guard decides what is safe."""
+
+    def __init__(
+        self,
+        strategies: dict[str, str] | None = None,
+        store: str = "memory",
+        namespace: str = "default",
+        reward: str | Callable[[Turn, Attempt], float] = default_reward,
+        frozen: bool = False,
+        good_enough: Fraction = 0.85,
+        explore: Fraction = 0.02,
+        half_life: Annotated[Positive, Field(ge=10)] = 1000,
+        sync_interval: Annotated[Positive, Field(le=86400)] = 2.0,
+        seed: Annotated[int, Field(ge=0)] | None = None,
+    ) -> None:
+        offered = [*load_strategies(strategies).values()]
+        self._unsteered = next((strategy for strategy in offered if not strategy.text), NONE)
+        self.strategies = {fingerprint(s.text): s for s in [self._unsteered, *offered]}
+        self._keys = {strategy.text: key for key, strategy in self.strategies.items()}
+        self._reward = _resolve(reward) if isinstance(reward, str) else reward
+        self._frozen, self._good_enough, self._explore = frozen, good_enough, explore
+        self._random = random.Random(seed)
+        self._posteriors: dict[str, tuple[State, int, Posterior]] = {}
+        self.ledger = Ledger(
+            open_store(store, namespace), half_life=half_life, interval=sync_interval, frozen=frozen
+        )
+        weakref.finalize(self, self.ledger.stop)
+
+    def choose(self, turn: Turn) -> Strategy:
+        model = turn.request.model[:_MAX_MODEL_NAME].encode(errors="replace").decode()
+        state = self.ledger.get(model) or State()
+        features = describe(turn)
+        calm = not (turn.attempts or turn.prompt.flagged or turn.history.flagged)
+        chosen = not (calm and self._needs_nothing(state, features))
+        key = self._keys[""]
+        if chosen:
+            rows = np.tile(features, (len(self.strategies), 1))
+            tried = {choice.strategy for choice in turn.notes.get("choices", ())}
+            rows[:, ALREADY_FAILED] = [key in tried for key in self.strategies]
+            key = [*self.strategies][self._pick(*self._posterior(model, state).predict(rows))]
+            features[ALREADY_FAILED] = float(key in tried)
+        turn.notes.setdefault("choices", []).append(Choice(model, key, features, calm, chosen))
+        return self.strategies[key]
+
+    def observe(self, turn: Turn, action: Action) -> None:
+        # There is one choice too many when the provider failed on a retry.
+        made = list(zip(turn.notes.get("choices", ()), turn.attempts, strict=False))
+        if not made:
+            return
+        # What the caller reads is the last draft or, if all were flagged, the mildest repaired.
+        shown, _ = min(made, key=lambda pair: (pair[1].verdict.flagged, pair[1].verdict.score))
+        turn.id = shown.receipt(turn.id)
+        for choice, attempt in made:
+            worth = None if self._frozen or attempt.failed else self._worth(turn, attempt)
+            if worth is not None:
+                self._learn(choice, worth, 1.0, uses=1, flagged=attempt.verdict.flagged)
+
+    def feedback(self, turn_id: str, reward: float) -> None:
+        if not 0 <= reward <= 1:
+            raise SafeguardError(f"feedback is a number from 0 to 1, not {reward!r}")
+        choice = Choice.from_receipt(turn_id)
+        if not self._frozen and choice.strategy in self.strategies:
+            self._learn(choice, reward, FEEDBACK_WEIGHT, uses=0, flagged=False)
+
+    def close(self) -> None:
+        self.ledger.close()
+
+    def _posterior(self, model: str, state: State) -> Posterior:
+        """The fit to `state`, which is redone once 1% of the evidence, or 8 choices, are new."""
+        fitted, choices, posterior = self._posteriors.get(model, (None, 0, None))
+        if posterior and fitted is state and state.choices - choices <= min(8, choices // 100):
+            return posterior
+        with self.ledger.lock:
+            posterior = Posterior([state.strategies.get(key) or Sums() for key in self.strategies])
+        if model in self.ledger.states:
+            self._posteriors[model] = state, state.choices, posterior
+        return posterior
+
+    def _needs_nothing(self, state: State, features: list[float]) -> bool:
+        if self._good_enough == 1:
+            return False
+        with self.ledger.lock:
+            return bool(calm_weights(state.calm) @ features >= self._good_enough)
+
+    def _pick(self, mean: Array, error: Array) -> int:
+        if self._frozen:
+            return int(mean.argmax())
+        if self._random.random() < self._explore:
+            return self._random.randrange(len(mean))
+        return int((mean + error * [self._random.gauss() for _ in mean]).argmax())
+
+    def _worth(self, turn: Turn, attempt: Attempt) -> float | None:
+        """The reward, or None where a user's function failed: that must not cost the reply."""
+        try:
+            if 0 <= (worth := float(self._reward(turn, attempt))) <= 1:
+                return worth
+            problem = f"{worth} is not from 0 to 1"
+        except Exception as error:
+            problem = type(error).__name__  # Its message may quote the reply.
+        log.warning("controller.reward_failed", error=problem)
+        return None
+
+    def _learn(
+        self, choice: Choice, reward: float, weight: float, uses: int, flagged: bool
+    ) -> None:
+        observation = np.array([*choice.features, reward])
+        gram = weight * observation[:, None] * observation
+        update = State(choices=int(choice.chosen), calm_turns=int(choice.calm))
+        if choice.chosen:
+            name = self.strategies[choice.strategy].name
+            update.strategies[choice.strategy] = Sums(gram, uses, int(flagged), name)
+        if choice.calm and choice.strategy == self._keys[""]:
+            update.calm = Sums(gram, uses, int(flagged))
+        self.ledger.add(choice.model, update)
+
+
+def _resolve(path: str) -> Reward:
+    try:
+        reward: Reward = resolve_name(path)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise ArgumentError(f'cannot import the reward "{path}": {error}', "reward") from error
+    if not callable(reward):
+        raise ArgumentError(f'the reward "{path}" is not a function', "reward")
+    return reward
