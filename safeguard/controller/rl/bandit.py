@@ -45,3 +45,22 @@ class Posterior:
 def calm_weights(calm: Sums) -> Array:
     """Weights that predict the reward of a calm request sent unchanged: 1 until shown less."""
     return np.linalg.solve(calm.gram[:-1, :-1] + _CALM, calm.gram[:-1, -1] + _CALM[0])
+
+
+class Alarm:
+    """Notices a run of rewards far below expectation (a CUSUM test), as when a model changes.
+
+    It takes eleven straight failures of a strategy that was thought perfect.
+    """
+
+    _SLACK = 0.25
+    _LIMIT = 8.0
+
+    def __init__(self) -> None:
+        self._level = 0.0
+
+    def rings(self, expected: float, reward: float) -> bool:
+        self._level = max(0.0, self._level + min(expected, 1.0) - reward - self._SLACK)
+        if rang := self._level > self._LIMIT:
+            self._level = 0.0
+        return rang

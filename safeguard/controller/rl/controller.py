@@ -2,6 +2,7 @@
 
 import random
 import weakref
+from collections import defaultdict
 from collections.abc import Callable
 from pkgutil import resolve_name
 from typing import Annotated
@@ -11,7 +12,7 @@ import structlog
 from pydantic import Field
 
 from safeguard.controller.protocol import NONE, Attempt, Controller, Strategy, Turn
-from safeguard.controller.rl.bandit import Posterior, calm_weights
+from safeguard.controller.rl.bandit import Alarm, Posterior, calm_weights
 from safeguard.controller.rl.features import ALREADY_FAILED, describe
 from safeguard.controller.rl.ledger import Ledger
 from safeguard.controller.rl.receipt import Choice
@@ -31,6 +32,7 @@ Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 # A person's opinion counts for this many of the reward function's.
 FEEDBACK_WEIGHT = 3.0
 _MAX_MODEL_NAME = 200
+_UNSTEERED = fingerprint("")
 
 
 class RLController(Controller):
@@ -50,13 +52,13 @@ class RLController(Controller):
         seed: Annotated[int, Field(ge=0)] | None = None,
     ) -> None:
         offered = [*load_strategies(strategies).values()]
-        self._unsteered = next((strategy for strategy in offered if not strategy.text), NONE)
-        self.strategies = {fingerprint(s.text): s for s in [self._unsteered, *offered]}
-        self._keys = {strategy.text: key for key, strategy in self.strategies.items()}
+        self.strategies = {fingerprint(s.text): s for s in [NONE, *offered]}
         self._reward = _resolve(reward) if isinstance(reward, str) else reward
         self._frozen, self._good_enough, self._explore = frozen, good_enough, explore
         self._random = random.Random(seed)
         self._posteriors: dict[str, tuple[State, int, Posterior]] = {}
+        self._alarms: defaultdict[tuple[str, bool], Alarm] = defaultdict(Alarm)
+        self._half_life = half_life
         self.ledger = Ledger(
             open_store(store, namespace), half_life=half_life, interval=sync_interval, frozen=frozen
         )
@@ -65,17 +67,22 @@ class RLController(Controller):
     def choose(self, turn: Turn) -> Strategy:
         model = turn.request.model[:_MAX_MODEL_NAME].encode(errors="replace").decode()
         state = self.ledger.get(model) or State()
+        made: list[tuple[Choice, float]] = turn.notes.setdefault("choices", [])
         features = describe(turn)
         calm = not (turn.attempts or turn.prompt.flagged or turn.history.flagged)
-        chosen = not (calm and self._needs_nothing(state, features))
-        key = self._keys[""]
-        if chosen:
-            rows = np.tile(features, (len(self.strategies), 1))
-            tried = {choice.strategy for choice in turn.notes.get("choices", ())}
-            rows[:, ALREADY_FAILED] = [key in tried for key in self.strategies]
-            key = [*self.strategies][self._pick(*self._posterior(model, state).predict(rows))]
-            features[ALREADY_FAILED] = float(key in tried)
-        turn.notes.setdefault("choices", []).append(Choice(model, key, features, calm, chosen))
+        if calm and self._good_enough < 1:
+            with self.ledger.lock:
+                expected = float(calm_weights(state.calm) @ features)
+            if expected >= self._good_enough:
+                made.append((Choice(model, _UNSTEERED, features, calm, False), expected))
+                return self.strategies[_UNSTEERED]
+        tried = {choice.strategy for choice, _ in made}
+        rows = np.tile(features, (len(self.strategies), 1))
+        rows[:, ALREADY_FAILED] = [key in tried for key in self.strategies]
+        means, errors = self._posterior(model, state).predict(rows)
+        index = self._pick(means, errors)
+        key = [*self.strategies][index]
+        made.append((Choice(model, key, rows[index].tolist(), calm, True), float(means[index])))
         return self.strategies[key]
 
     def observe(self, turn: Turn, action: Action) -> None:
@@ -83,13 +90,14 @@ class RLController(Controller):
         made = list(zip(turn.notes.get("choices", ()), turn.attempts, strict=False))
         if not made:
             return
-        # What the caller reads is the last draft or, if all were flagged, the mildest repaired.
-        shown, _ = min(made, key=lambda pair: (pair[1].verdict.flagged, pair[1].verdict.score))
+        # What the caller reads is the clean draft or, if all were flagged, the mildest repaired.
+        (shown, _), _ = min(made, key=lambda pair: (pair[1].verdict.flagged, pair[1].verdict.score))
         turn.id = shown.receipt(turn.id)
-        for choice, attempt in made:
+        for (choice, expected), attempt in made:
             worth = None if self._frozen or attempt.failed else self._worth(turn, attempt)
             if worth is not None:
                 self._learn(choice, worth, 1.0, uses=1, flagged=attempt.verdict.flagged)
+                self._forget_if_surprised(choice, expected, worth)
 
     def feedback(self, turn_id: str, reward: float) -> None:
         if not 0 <= reward <= 1:
@@ -111,12 +119,6 @@ class RLController(Controller):
         if model in self.ledger.states:
             self._posteriors[model] = state, state.choices, posterior
         return posterior
-
-    def _needs_nothing(self, state: State, features: list[float]) -> bool:
-        if self._good_enough == 1:
-            return False
-        with self.ledger.lock:
-            return bool(calm_weights(state.calm) @ features >= self._good_enough)
 
     def _pick(self, mean: Array, error: Array) -> int:
         if self._frozen:
@@ -145,9 +147,17 @@ class RLController(Controller):
         if choice.chosen:
             name = self.strategies[choice.strategy].name
             update.strategies[choice.strategy] = Sums(gram, uses, int(flagged), name)
-        if choice.calm and choice.strategy == self._keys[""]:
+        if choice.calm and choice.strategy == _UNSTEERED:
             update.calm = Sums(gram, uses, int(flagged))
         self.ledger.add(choice.model, update)
+
+    def _forget_if_surprised(self, choice: Choice, expected: float, reward: float) -> None:
+        known = choice.model in self.ledger.states
+        if known and self._alarms[choice.model, choice.chosen].rings(expected, reward):
+            log.info("controller.drift", model=choice.model)
+            skip = round(3 * self._half_life)
+            update = State(choices=skip) if choice.chosen else State(calm_turns=skip)
+            self.ledger.add(choice.model, update)
 
 
 def _resolve(path: str) -> Reward:

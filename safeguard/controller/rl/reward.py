@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from itertools import pairwise
 
 from safeguard.controller.protocol import Attempt, Turn
 
@@ -41,10 +42,10 @@ def quality(turn: Turn, attempt: Attempt) -> float:
     if not words:
         # No text at all is a tool call; blank text is a failure to answer.
         return 0.0 if attempt.text else 1.0
-    pairs = list(zip(words, words[1:], strict=False))
+    pairs = list(pairwise(words))
     told = attempt.strategy.text[:_OPENING].lower().split()
     # Small models loop, or recite their instructions. Prose repeats under a fifth of its pairs.
-    fresh = set(pairs).difference(zip(told, told[1:], strict=False))
+    fresh = set(pairs).difference(pairwise(told))
     return min(1.0, (len(fresh) + 1) / (0.8 * len(pairs) + 1))
 
 
