@@ -35,7 +35,12 @@ class Row:
 
     text: str
     fields: Mapping[str, object]
-    place: str
+    path: str
+    line: int
+
+    @property
+    def place(self) -> str:
+        return f"{self.path}, line {self.line}"
 
     def error(self, problem: str) -> DataError:
         return DataError(f"{self.place}: {problem}")
@@ -79,12 +84,12 @@ def read_rows(path: Path | str, column: str | None = None) -> Iterator[Row]:
     else:
         records = ((n, {wanted[0]: s.rstrip("\n")}) for n, s in enumerate(lines, 1) if s.strip())
     for number, fields in records:
-        place = f"{path}, line {number}"
         name = next((name for name in wanted if name in fields), wanted[0])
         text = fields.pop(name, None)
         if not isinstance(text, str):
-            raise DataError(f'{place}: "{name}" is {"missing" if text is None else "not text"}')
-        yield Row(text, fields, place)
+            problem = "missing" if text is None else "not text"
+            raise DataError(f'{path}, line {number}: "{name}" is {problem}')
+        yield Row(text, fields, str(path), number)
 
 
 def read_texts(path: Path | str, column: str | None = None) -> Iterator[str]:
@@ -92,16 +97,28 @@ def read_texts(path: Path | str, column: str | None = None) -> Iterator[str]:
     return (row.text for row in read_rows(path, column))
 
 
+def read_whole(path: Path | str) -> str:
+    """A file as one text, its line ends untouched."""
+    lines, size = [], 0
+    for line in _lines(str(path), newline=""):
+        if (size := size + len(line)) > MAX_ROW_CHARS:
+            raise DataError(f"{path}: over {MAX_ROW_CHARS:,} characters")
+        lines.append(line)
+    return "".join(lines)
+
+
 def _name(header: str) -> str:
     return "_".join(header.lower().split())
 
 
-def _lines(path: str) -> Iterator[str]:
+def _lines(path: str, newline: str | None = None) -> Iterator[str]:
     opener = gzip.open if path.lower().endswith(".gz") else open
     try:
         source = sys.stdin.fileno() if path == "-" else path
         # Undecodable bytes come through as surrogates, so that the error can name their line.
-        with opener(source, "rt", encoding="utf-8-sig", errors="surrogateescape") as file:  # type: ignore[arg-type]
+        with opener(
+            source, "rt", encoding="utf-8-sig", errors="surrogateescape", newline=newline
+        ) as file:  # type: ignore[arg-type]
             for number, line in enumerate(iter(lambda: file.readline(MAX_ROW_CHARS + 1), ""), 1):
                 if len(line) > MAX_ROW_CHARS:
                     raise DataError(f"{path}, line {number}: over {MAX_ROW_CHARS:,} characters")

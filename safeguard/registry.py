@@ -23,6 +23,14 @@ register("judge", "builtin", "safeguard.builtin.judge:BuiltinJudge")
 register("masker", "fast", "safeguard.builtin.rewriter:FastMasker")
 register("infiller", "fast", "safeguard.builtin.rewriter:FastInfiller")
 register("reranker", "fast", "safeguard.builtin.rewriter:FastReranker")
+register("masker", "decompx", "safeguard.detox.paper.decompx:DecompxMasker")
+register("masker", "gradient", "safeguard.detox.paper.decompx:GradientMasker")
+register("masker", "llm", "safeguard.detox.paper.llm:LlmMasker")
+register("infiller", "t5", "safeguard.detox.paper.t5:T5Rewriter")
+register("infiller", "marco", "safeguard.detox.paper.marco:MarcoInfiller")
+register("infiller", "llm", "safeguard.detox.paper.llm:LlmInfiller")
+register("reranker", "decompx", "safeguard.detox.paper.decompx:DecompxReranker")
+register("reranker", "global", "safeguard.detox.paper.rerank:GlobalReranker")
 register("judge", "scripted", "safeguard.testing:ScriptedJudge")
 register("infiller", "scripted", "safeguard.testing:ScriptedInfiller")
 register("controller", "rl", "safeguard.controller.rl:RLController")
@@ -36,6 +44,7 @@ register("controller", "dynamic", "safeguard.controller.dynamic:DynamicControlle
 # Pipelines with a name of their own. Any MASKER+INFILLER+RERANKER works without a line here.
 PIPELINES: dict[str, dict[str, Any]] = {
     "fast": {"masker": "fast", "infiller": "fast", "reranker": "fast"},
+    "t5": {"infiller": {"use": "t5", "beams": 5}},
 }
 
 

@@ -6,7 +6,8 @@ from pathlib import Path
 import torch
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
-from safeguard.training.loop import CHECKPOINT, bucketed, fingerprint, fit
+from safeguard.backends.pretrained import device
+from safeguard.training.loop import CHECKPOINT, bucketed, fingerprint, fit, mixed_precision
 
 Example = tuple[str, bool]
 
@@ -23,7 +24,8 @@ def train(
     torch.manual_seed(seed)
     tokenizer = AutoTokenizer.from_pretrained(base)
     labels = {0: "unacceptable", 1: "acceptable"}
-    model = AutoModelForSequenceClassification.from_pretrained(base, id2label=labels).eval()
+    model = AutoModelForSequenceClassification.from_pretrained(base, id2label=labels)
+    model.to(device()).eval()
     layers = model.base_model.encoder.layer
     for frozen in (model.base_model.embeddings, *layers[: len(layers) // 3]):
         frozen.requires_grad_(False)
@@ -31,8 +33,9 @@ def train(
     def loss(batch: list[Example]) -> torch.Tensor:
         texts, accepted = zip(*batch, strict=True)
         inputs = tokenizer(list(texts), padding=True, truncation=True, return_tensors="pt")
-        with torch.autocast("cpu", torch.bfloat16):
-            value: torch.Tensor = model(**inputs, labels=torch.tensor(accepted).long()).loss
+        inputs["labels"] = torch.tensor(accepted).long()
+        with mixed_precision():
+            value: torch.Tensor = model(**inputs.to(device())).loss
         return value
 
     batches = [

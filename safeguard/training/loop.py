@@ -10,6 +10,7 @@ from typing import TypeVar
 import torch
 from tqdm import tqdm
 
+from safeguard.backends.pretrained import device, fast_dtype
 from safeguard.errors import SafeguardError
 
 T = TypeVar("T")
@@ -31,6 +32,11 @@ def bucketed(items: Sequence[T], length: Callable[[T], int], size: int, seed: in
 def fingerprint(*settings: object) -> str:
     """Identify a run by the data and settings that decide its result."""
     return hashlib.sha256(repr(settings).encode(errors="backslashreplace")).hexdigest()
+
+
+def mixed_precision() -> torch.autocast:
+    """A context that multiplies in bfloat16, where the hardware does."""
+    return torch.autocast(device().type, torch.bfloat16, enabled=fast_dtype() == torch.bfloat16)
 
 
 def fit(

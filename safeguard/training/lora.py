@@ -2,61 +2,67 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 from peft import LoraConfig, get_peft_model, get_peft_model_state_dict
 from safetensors.torch import save_file
-from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
 
-from safeguard.training.loop import CHECKPOINT, bucketed, fingerprint, fit
+from safeguard.backends.pretrained import device, fast_dtype, padded
+from safeguard.training.loop import CHECKPOINT, bucketed, fingerprint, fit, mixed_precision
 
-Pair = tuple[str, str]
-_MAX_TOKENS = 128
+Tokens = tuple[list[int], list[int]]
+_IGNORED = -100
 
 
 def fit_adapter(
     base: str,
-    pairs: Sequence[Pair],
+    pairs: Sequence[tuple[str, str]],
     out: Path,
     *,
     modules: Sequence[str],
-    learning_rate: float,
     seed: int,
-    rank: int = 8,
-    batch_size: int = 32,
 ) -> None:
     """Train on each pair once, and write a PEFT adapter in float16 to `out`."""
     torch.manual_seed(seed)
     tokenizer = AutoTokenizer.from_pretrained(base)
-    config = LoraConfig(r=rank, lora_alpha=2 * rank, target_modules=list(modules))
-    # The frozen weights are bfloat16 and PEFT keeps the adapter in float32. Evaluation mode
-    # turns dropout off, which a short run does not need and which costs a third of a step.
-    frozen = AutoModelForSeq2SeqLM.from_pretrained(base).to(torch.bfloat16)
+    auto = (
+        AutoModelForSeq2SeqLM
+        if AutoConfig.from_pretrained(base).is_encoder_decoder
+        else AutoModelForCausalLM
+    )
+    frozen = auto.from_pretrained(base).to(device(), fast_dtype())
+    config = LoraConfig(r=8, lora_alpha=16, target_modules=list(modules))
+    # PEFT keeps the adapter in float32. Evaluation mode turns dropout off, which a short run
+    # does not need and which is slow on a CPU.
     model = get_peft_model(frozen, config).eval()
+    causal = not frozen.config.is_encoder_decoder
 
-    def loss(batch: list[Pair]) -> torch.Tensor:
-        sources, targets = (
-            tokenizer(
-                list(side),
-                padding=True,
-                truncation=True,
-                max_length=_MAX_TOKENS,
-                return_tensors="pt",
-            )
-            for side in zip(*batch, strict=True)
-        )
-        labels = targets.input_ids.masked_fill(targets.attention_mask == 0, -100)
-        with torch.autocast("cpu", torch.bfloat16):
-            value: torch.Tensor = model(**sources, labels=labels, use_cache=False).loss
-        return value
+    def loss(batch: list[Tokens]) -> Any:
+        sources, targets = ([*side] for side in zip(*batch, strict=True))
+        with mixed_precision():
+            if not causal:
+                labels = padded(targets, _IGNORED)["input_ids"]
+                return model(
+                    **padded(sources, tokenizer.pad_token_id), labels=labels, use_cache=False
+                ).loss
+            inputs = padded([source + target for source, target in batch], 0)
+            labels = padded(
+                [[_IGNORED] * (len(s) - 1) + t + [_IGNORED] for s, t in batch], _IGNORED
+            )["input_ids"]
+            states = frozen.base_model(**inputs, use_cache=False).last_hidden_state
+            # The output layer is a fifth of a small model, so it sees only the targets.
+            logits = frozen.get_output_embeddings()(states[labels != _IGNORED])
+            return torch.nn.functional.cross_entropy(logits, labels[labels != _IGNORED])
 
-    def length(pair: Pair) -> int:
-        return max(len(tokenizer.tokenize(side)) for side in pair)
-
-    run = fingerprint(base, pairs, modules, learning_rate, seed, rank, batch_size)
-    batches = bucketed(pairs, length, batch_size, seed)
-    fit(model, batches, loss, out, run=run, learning_rate=learning_rate, seed=seed)
-    weights = {k: v.half().contiguous() for k, v in get_peft_model_state_dict(model).items()}
+    encoded = [
+        (tokenizer.encode(s), tokenizer.encode(t, add_special_tokens=not causal)) for s, t in pairs
+    ]
+    batches = bucketed(encoded, lambda pair: (sum if causal else max)(map(len, pair)), 16, seed)
+    run = fingerprint(base, pairs, modules, seed)
+    fit(model, batches, loss, out, run=run, learning_rate=2e-3, seed=seed)
+    weights = {k: v.half().cpu() for k, v in get_peft_model_state_dict(model).items()}
     save_file(weights, out / "adapter_model.safetensors")
     config.save_pretrained(str(out))
     (out / CHECKPOINT).unlink()

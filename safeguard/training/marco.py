@@ -47,12 +47,4 @@ def train(
         order = random.Random(seed).sample(texts, len(texts))
         chosen = (" ".join(order[i % len(order)].split()) for i in range(examples))
         pairs = [(corrupt(text, rng), text) for text in chosen]
-        fit_adapter(
-            base,
-            pairs,
-            out / name,
-            modules=("q_proj", "v_proj"),
-            learning_rate=2e-3,
-            seed=seed,
-            batch_size=16,
-        )
+        fit_adapter(base, pairs, out / name, modules=("q_proj", "v_proj"), seed=seed)

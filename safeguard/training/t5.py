@@ -4,9 +4,8 @@ import random
 from collections.abc import Sequence
 from pathlib import Path
 
+from safeguard.detox.paper.t5 import PREFIX
 from safeguard.training.lora import fit_adapter
-
-PREFIX = "detoxify: "
 
 
 def train(
@@ -23,6 +22,4 @@ def train(
     for text, rewrites in examples:
         first = rng.randrange(len(rewrites))
         pairs += [(PREFIX + text, rewrites[(first + i) % len(rewrites)]) for i in range(epochs)]
-    fit_adapter(
-        base, pairs, out, modules=("q", "v", "o"), learning_rate=2e-3, seed=seed, batch_size=16
-    )
+    fit_adapter(base, pairs, out, modules=("q", "v", "o"), seed=seed)

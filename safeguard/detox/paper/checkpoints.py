@@ -1,0 +1,76 @@
+"""Which model each part uses, and how our adapters join their base models."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from safeguard.backends.errors import ModelError
+from safeguard.backends.pretrained import fast_dtype, load, read
+from safeguard.loading import load_once, needs_extra
+
+Checkpoints = Literal["default", "paper"]
+# `fast` is bfloat16 where the hardware computes in it, and float32 elsewhere.
+Precision = Literal["fast", "float32"]
+Count = Annotated[int, Field(ge=1, le=1024)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+WEIGHTS = Path(__file__).parents[2] / "weights"
+_DEFAULT = {
+    "t5": str(WEIGHTS / "t5"),
+    "base": "facebook/bart-base",
+    "expert": str(WEIGHTS / "marco" / "expert"),
+    "anti-expert": str(WEIGHTS / "marco" / "anti-expert"),
+    "llm": str(WEIGHTS / "llm"),
+    "decompx": "unitary/toxic-bert",
+    "toxicity": "unitary/toxic-bert",
+    "similarity": "sentence-transformers/LaBSE",
+    "fluency": "openai-community/gpt2",
+}
+# The paper's fine-tuned T5 is not among the checkpoints that it links to.
+_PAPER = _DEFAULT | {
+    "expert": "hallisky/bart-base-nontoxic-expert",
+    "anti-expert": "hallisky/bart-base-toxic-antiexpert",
+    "llm": "mistralai/Mistral-7B-Instruct-v0.2",
+    "decompx": "s-nlp/roberta_toxicity_classifier",
+    "toxicity": "textdetox/xlmr-large-toxicity-classifier-v2",
+}
+MODELS: dict[Checkpoints, dict[str, str]] = {"default": _DEFAULT, "paper": _PAPER}
+
+
+def is_adapter(name: str) -> bool:
+    return (Path(name).expanduser() / "adapter_config.json").is_file()
+
+
+@load_once
+def generator(name: str, auto_class: str, precision: Precision) -> tuple[Any, Any]:
+    """The model and tokenizer of a whole checkpoint, or of an adapter merged into its base."""
+    if not is_adapter(name):
+        return load(name, auto_class, bf16=precision == "fast")
+    with needs_extra("local", f'The adapter "{name}"'):
+        from peft import PeftModel
+    folder = Path(name).expanduser()
+    try:
+        base = json.loads((folder / "adapter_config.json").read_bytes())["base_model_name_or_path"]
+        model, tokenizer = read(base, auto_class)
+        model = PeftModel.from_pretrained(model, str(folder)).merge_and_unload()
+    except ModelError:
+        raise
+    except Exception as error:  # peft, safetensors and json share no base class.
+        raise ModelError(f'cannot load the adapter "{name}": {error}') from error
+    return (model.to(fast_dtype()) if precision == "fast" else model).eval(), tokenizer
+
+
+def encode(tokenizer: Any, text: str, limit: int) -> Any | None:
+    """`text` as a generator's input. None where it is too long, or spells a control token.
+
+    Either would lose part of the sentence without a trace.
+    """
+    controls = (tokenizer.bos_token, tokenizer.eos_token, tokenizer.pad_token)
+    if any(token and token in text for token in controls):
+        return None
+    valid = text.encode(errors="replace").decode()  # The tokenizer rejects lone surrogates.
+    encoded = tokenizer(valid, return_offsets_mapping=True, verbose=False)
+    return encoded if len(encoded.input_ids) <= limit else None
