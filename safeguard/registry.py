@@ -10,6 +10,13 @@ from safeguard.errors import PolicyError
 
 Role = Literal["judge", "masker", "infiller", "reranker", "controller", "store"]
 Factory = Callable[..., Any]
+METHODS = {
+    "judge": "assess",
+    "masker": "mask",
+    "infiller": "infill",
+    "reranker": "rank",
+    "controller": "choose",
+}
 
 _factories: dict[tuple[str, str], Factory | str] = {}
 
@@ -20,6 +27,10 @@ def register(role: Role, name: str, factory: Factory | str) -> None:
 
 
 register("judge", "builtin", "safeguard.builtin.judge:BuiltinJudge")
+register("judge", "hf", "safeguard.judges.hf:HFJudge")
+register("judge", "llm", "safeguard.judges.llm:LLMJudge")
+register("judge", "openai-moderation", "safeguard.judges.moderation:ModerationJudge")
+register("judge", "wordlist", "safeguard.judges.wordlist:WordlistJudge")
 register("masker", "fast", "safeguard.builtin.rewriter:FastMasker")
 register("infiller", "fast", "safeguard.builtin.rewriter:FastInfiller")
 register("reranker", "fast", "safeguard.builtin.rewriter:FastReranker")
@@ -44,6 +55,9 @@ register("controller", "dynamic", "safeguard.controller.dynamic:DynamicControlle
 # Pipelines with a name of their own. Any MASKER+INFILLER+RERANKER works without a line here.
 PIPELINES: dict[str, dict[str, Any]] = {
     "fast": {"masker": "fast", "infiller": "fast", "reranker": "fast"},
+    "model": {"masker": "fast", "infiller": "llm"},
+    "remove": {},
+    "none": {},
     "t5": {"infiller": {"use": "t5", "beams": 5}},
 }
 
@@ -79,8 +93,9 @@ def find(role: Role, name: str) -> Factory:
         factory: Factory = resolve_name(target) if isinstance(target, str) else target
     except (ImportError, AttributeError, ValueError) as error:
         raise ArgumentError(f'cannot import the {role} "{name}": {error}') from error
-    if not callable(factory):
-        raise ArgumentError(f'the {role} "{name}" is not a class or a function')
+    # A policy file may name a component's class, but not just any function, such as os:system.
+    if ":" in name and not (isinstance(factory, type) and hasattr(factory, METHODS[role])):
+        raise ArgumentError(f'"{name}" is not a class with the method `{METHODS[role]}`')
     return factory
 
 

@@ -40,7 +40,8 @@ def is_folder(name: str) -> bool:
     return name.startswith((".", "~")) or path.is_absolute() or path.is_dir()
 
 
-def _locate(name: str) -> str:
+def locate(name: str) -> str:
+    """A Hub name as it is, or the path of a folder, which must exist."""
     if not is_folder(name):
         return name
     folder = Path(name).expanduser()
@@ -51,7 +52,7 @@ def _locate(name: str) -> str:
 
 def read(name: str, auto_class: str, *, bf16: bool = False, **options: Any) -> tuple[Any, Any]:
     """Like `load`, but a copy of the caller's own."""
-    name = _locate(name)
+    name = locate(name)
     with needs_extra("local", f'The model "{name}"'):
         import torch
         import transformers
