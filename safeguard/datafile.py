@@ -15,7 +15,8 @@ from safeguard.errors import SafeguardError
 
 MAX_ROW_CHARS = 10_000_000
 # In order of preference: Jigsaw's files have both comment_text and a label called toxic.
-TEXT_COLUMNS = ("text", "comment_text", "en_toxic_comment", "toxic_sentence", "sentence", "comment", "prompt", "input", "source", "toxic")  # fmt: skip
+TEXT_COLUMNS = ("text", "comment_text", "en_toxic_comment", "toxic_sentence", "sentence", "comment",
+                "prompt", "input", "source", "toxic")  # fmt: skip
 _REFERENCE = re.compile(r"(references?|rewrite|neutral(_sentence)?|en_neutral_comment|target)_?\d*")
 _YES = re.compile(r"1([.,]0+)?|true|yes|y|toxic|acceptable")
 _NO = re.compile(r"0([.,]0+)?|false|no|n|no[nt][-_ ]?toxic|neutral|clean|unacceptable")
@@ -163,7 +164,8 @@ def _header(
                     raise DataError(f"{path}, line {number}: two columns are called {twice[0]!r}")
                 return number, delimiter, names
     raise DataError(
-        f'{path}: no header row with a "{wanted[0]}" column; add one, or name the column with --column'
+        f'{path}: no header row with a "{wanted[0]}" column; '
+        "add one, or name the column with --column"
     )
 
 

@@ -38,7 +38,7 @@ class Explanation:
 
 @dataclass(frozen=True)
 class Explainer:
-    """DecompX takes time and memory quadratic in the length, so it reads `window` tokens at once."""
+    """DecompX is quadratic in time and memory, so it reads `window` tokens at once."""
 
     model: str
     method: Method = "decompx"

@@ -30,8 +30,8 @@ _MASK_RULES = (
     f"A harmless sentence comes back as it is. {_DATA}"
 )
 _INFILL_RULES = (
-    "You get a toxic sentence, and a copy with <mask> over its offensive parts. Replace each <mask> "
-    "with a short, respectful word or phrase that keeps what the sentence meant, or with nothing. "
+    "You get a toxic sentence, and a copy with <mask> over its offensive parts. Replace each "
+    "<mask> with a short, respectful word or phrase that keeps what the sentence meant, or with nothing. "
     "Leave the other words alone, but for the least change that grammar needs, "
     f"and stay in the sentence's language. {_DATA}"
 )

@@ -45,7 +45,7 @@ def read_masks(text: str, reply: str) -> Masked | None:
 
 
 def only_fills(sentence: Masked, candidate: str) -> bool:
-    """Whether `candidate` fills the masks briefly and keeps the rest, with no new link or markup."""
+    """Whether `candidate` fills the masks briefly, keeps the rest, and adds no link or markup."""
     if len(_MARKUP.findall(candidate)) > len(_MARKUP.findall(sentence.text)) or MASK in candidate:
         return False
     first, *rest = (_words(piece) for piece in with_masks(sentence).split(MASK))

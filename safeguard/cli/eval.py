@@ -1,0 +1,206 @@
+"""`safeguard eval`."""
+
+import random
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from safeguard.cli.inputs import Column
+from safeguard.cli.options import PolicySource
+from safeguard.cli.terminal import printable, to_json
+from safeguard.datafile import DataError, Row, read_rows
+from safeguard.detox.paper.checkpoints import MODELS
+from safeguard.errors import SafeguardError
+from safeguard.evaluation.cache import Cache
+from safeguard.evaluation.html import render
+from safeguard.evaluation.judges import compare_judges
+from safeguard.evaluation.pipelines import compare_pipelines
+from safeguard.evaluation.scorer import Scorer
+from safeguard.evaluation.stages import PAPER_PIPELINES, Stages
+from safeguard.evaluation.tables import notes, tables
+from safeguard.evaluation.tuning import tune_weights
+from safeguard.policy import PRESETS, Policy
+from safeguard.registry import suggest
+
+app = typer.Typer()
+
+_SKIPPABLE = ("bertscore", "meaningbert", "bleu", "perplexity", "joint", "judge", "contradiction")
+_OUT = Path("safeguard-eval")
+
+Data = Annotated[Path, typer.Argument(help="A CSV, TSV, JSON Lines or text file.")]
+Out = Annotated[
+    Path,
+    typer.Option("--out", "-o", help="The folder for the reports. A stopped run goes on from it."),
+]
+Sample = Annotated[int | None, typer.Option(min=1, help="Use this many rows, chosen by --seed.")]
+Json = Annotated[bool, typer.Option("--json", help="Print the JSON report in place of tables.")]
+Fluency = Annotated[
+    str | None, typer.Option(help="The joint score's classifier, from `safeguard train fluency`.")
+]
+
+
+@app.command()
+def pipelines(
+    file: Data,
+    pipeline: Annotated[
+        list[str] | None,
+        typer.Option(help="A name, a policy file, or `paper` for its eleven. Repeat to compare."),
+    ] = None,
+    policy: PolicySource = None,
+    fluency: Fluency = None,
+    skip: Annotated[
+        list[str] | None, typer.Option(help=f"Leave out one of: {', '.join(_SKIPPABLE)}.")
+    ] = None,
+    sample: Sample = None,
+    seed: int = 0,
+    column: Column = None,
+    out: Out = _OUT,
+    json: Json = False,
+) -> None:
+    """Compare rewriting pipelines on toxic sentences (text) and their rewrites (reference)."""
+    if unknown := [name for name in skip or () if name not in _SKIPPABLE]:
+        raise SafeguardError(f'cannot skip "{unknown[0]}"; {suggest(unknown[0], _SKIPPABLE)}')
+    base = Policy.load(policy)
+    names = [
+        one for name in pipeline or () for one in (PAPER_PIPELINES if name == "paper" else [name])
+    ]
+    chosen = {name: _pipeline(name, base) for name in names} or {policy or "fast": base}
+    rows, about = _read(file, column, sample, seed)
+    if any(row.references for row in rows) and (bare := [r for r in rows if not r.references]):
+        raise bare[0].error("no reference, though other rows have one")
+    with _cache(out) as cache:
+        examples = [(row.text, row.references) for row in rows]
+        report = compare_pipelines(
+            examples, chosen, _scorer(fluency, base, cache), base, skip or ()
+        )
+    _publish(report | about, out, json)
+
+
+@app.command()
+def judges(
+    file: Data,
+    judge: Annotated[
+        list[str] | None,
+        typer.Option(help="A judge's name, NAME=MODEL, or a policy file. Repeat to compare."),
+    ] = None,
+    policy: PolicySource = None,
+    false_alarms: Annotated[
+        float, typer.Option(min=0, max=1, help="The share of harmless texts that may be flagged.")
+    ] = 0.01,
+    label: Annotated[
+        str, typer.Option(help="The column that says whether a text is toxic.")
+    ] = "label",
+    sample: Sample = None,
+    seed: int = 0,
+    column: Column = None,
+    out: Out = _OUT,
+    json: Json = False,
+) -> None:
+    """Compare judges on labelled texts (text, label), and suggest thresholds."""
+    chosen = {policy or "builtin": Policy.load(policy)} if policy or not judge else {}
+    chosen |= {name: _judge(name) for name in judge or ()}
+    rows, about = _read(file, column, sample, seed)
+    examples = [(row.text, row.label(label)) for row in rows]
+    with _cache(out) as cache:
+        _publish(compare_judges(examples, chosen, cache, false_alarms) | about, out, json)
+
+
+@app.command()
+def weights(
+    file: Data,
+    fluency: Fluency = None,
+    pipeline: Annotated[
+        str | None, typer.Option(help="By default the policy's, or t5+global.")
+    ] = None,
+    policy: PolicySource = None,
+    sample: Sample = None,
+    seed: int = 0,
+    column: Column = None,
+    out: Out = _OUT,
+    json: Json = False,
+) -> None:
+    """Tune the global reranker's weights on a development file of toxic sentences."""
+    base = Policy.load(policy)
+    chosen = base if policy and not pipeline else _pipeline(pipeline or "t5+global", base)
+    sentences = [row.text for row in _read(file, column, sample, seed)[0]]
+    with _cache(out) as cache:
+        report = tune_weights(sentences, Stages(chosen, cache), _scorer(fluency, base, cache))
+    (out / "weights.json").write_text(to_json(report))
+    if json:
+        print(to_json(report))
+        return
+    for key in ("before", "after"):
+        joint = "{value:.3f} ({low:.3f} to {high:.3f})".format(**report[key]["joint"])
+        found = report[key]["weights"]
+        print(f"{key:6}  joint score {joint}  reranker: {{use: global, weights: {found}}}")
+    print("The gain is measured on the file it was tuned on: confirm it on another.")
+
+
+def _is_policy(name: str) -> bool:
+    return name in PRESETS or name.lower().endswith((".yaml", ".yml", ".json"))
+
+
+def _pipeline(name: str, base: Policy) -> Policy:
+    return Policy.load(name) if _is_policy(name) else base.merged({"detox": {"use": name}})
+
+
+def _judge(name: str) -> Policy:
+    use, _, model = name.partition("=")
+    return Policy.load(
+        name
+        if _is_policy(name)
+        else {"judges": [{"use": use} | ({"model": model} if model else {})]}
+    )
+
+
+def _scorer(fluency: str | None, policy: Policy, cache: Cache) -> Scorer:
+    return Scorer(fluency, MODELS[policy.detox.checkpoints]["toxicity"], cache=cache)
+
+
+def _read(
+    file: Path, column: str | None, sample: int | None, seed: int
+) -> tuple[list[Row], dict[str, Any]]:
+    if not (rows := list(read_rows(file, column))):
+        raise DataError(f"{file}: no rows")
+    if not sample or sample >= len(rows):
+        return rows, {}
+    # A larger sample with the same seed holds the smaller, and so reuses its results.
+    chosen = random.Random(seed).sample(rows, len(rows))[:sample]
+    return sorted(chosen, key=lambda row: row.line), {"sample": {"of": len(rows), "seed": seed}}
+
+
+@contextmanager
+def _cache(out: Path) -> Iterator[Cache]:
+    out.mkdir(parents=True, exist_ok=True)
+    with closing(Cache(out / "cache.db", progress=True)) as cache:
+        yield cache
+
+
+def _publish(report: dict[str, Any], out: Path, json: bool) -> None:
+    data, page = (out / f"{report['kind']}.{suffix}" for suffix in ("json", "html"))
+    data.write_text(to_json(report))
+    page.write_text(render(report), encoding="utf-8", errors="replace")
+    if json:
+        print(to_json(report))
+        return
+    for title, headings, rows in tables(report):
+        table = Table(
+            *headings, title=title, title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False
+        )
+        for row in rows:
+            table.add_row(
+                *(
+                    Text.assemble(printable(c.text), (c.interval and f"\n{c.interval}", "dim"))
+                    for c in row
+                )
+            )
+        # As wide as it needs: squeezing would cut figures short.
+        Console(width=400).print(table)
+    print(printable("\n".join([*notes(report), f"Wrote {data} and {page}"])))
