@@ -11,7 +11,7 @@ from tokenizers.models import WordPiece
 from safeguard.text.disguise import Plain, unmask
 from safeguard.text.lexicon import rude_words, vocabulary
 
-PAD, FOREIGN, START, END = 0, 1, 101, 102
+PAD, OTHER_SCRIPT, START, END = 0, 1, 101, 102
 WINDOW = 62
 _OVERLAP = 14
 # Emphasis marks and backticks are no words, so markdown reads like the same text without it.
@@ -32,7 +32,7 @@ class _Pieces(dict[str, tuple[int, ...]]):
 
     def __missing__(self, word: str) -> tuple[int, ...]:
         if not word.isascii() and word.isalpha():
-            return (FOREIGN,)
+            return (OTHER_SCRIPT,)
         parts = [word] if word in self._rude else self._stems.split(word)
         return tuple(
             token.id

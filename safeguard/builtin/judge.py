@@ -1,0 +1,85 @@
+"""The built-in judge: a screen, then the encoder's lower layers, then all of it."""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from safeguard.builtin.encoder import Analysis, load_encoder
+from safeguard.builtin.folder import locate
+from safeguard.builtin.heads import DOUBT, FOREIGN, SENTENCE_HEADS, TOXIC
+from safeguard.builtin.language import name_languages
+from safeguard.builtin.screen import load_screen
+from safeguard.builtin.tokens import piece_ids
+from safeguard.text.sentences import passages
+from safeguard.types import Assessment, Span
+
+_SPANS_FROM = 0.05
+_CLEARED_SCORE = 0.01  # The most that a sentence scores when the screen clears it.
+
+
+def sigmoid(logit: float) -> float:
+    """Turn a logit into a probability."""
+    return 0.5 + 0.5 * math.tanh(logit / 2)
+
+
+def word_runs(marked: Sequence[bool]) -> list[tuple[int, int]]:
+    """Return the start and end of each run of marked words."""
+    runs = (list(run) for on, run in groupby(range(len(marked)), marked.__getitem__) if on)
+    return [(run[0], run[-1] + 1) for run in runs]
+
+
+def category(analysis: Analysis) -> str:
+    """Name the offence. One whose harm lies in the message outranks a rude word beside it."""
+    logits = dict(zip(SENTENCE_HEADS, analysis.heads.tolist(), strict=True))
+    gravest = max(("threat", "hate", "sexual"), key=logits.__getitem__)
+    if logits[gravest] > 0:
+        return gravest
+    if logits["profanity"] > 0:
+        return "profanity"
+    # With no word to take out, the likeliest reading is that the message offends.
+    worded = analysis.edits.max() > 0 or logits["insult"] > logits[gravest]
+    return "insult" if worded else gravest
+
+
+class BuiltinJudge:
+    """Judges English sentence by sentence. `model` is a folder made by `safeguard train`."""
+
+    def __init__(self, model: str | None = None) -> None:
+        self._folder = locate(model)
+
+    def assess(self, texts: Sequence[str]) -> list[Assessment]:
+        """Score each text as its most toxic sentence."""
+        found = [(i, passage) for i, text in enumerate(texts) for passage in passages(text)]
+        sentences = [texts[i][passage.start : passage.end] for i, passage in found]
+        pieces = list(map(piece_ids, sentences))
+        screened = load_screen(self._folder)(pieces)
+        encoder = load_encoder(self._folder)
+        limits = encoder.manifest
+        scores = [0.0] * len(texts)
+        spans: list[list[Span]] = [[] for _ in texts]
+        foreign: list[list[tuple[str, list[float]]]] = [[] for _ in texts]
+        for (i, passage), sentence, ids, logits in zip(found, sentences, pieces, screened, strict=True):
+            if logits[DOUBT] < limits.cleared_below or not ids:
+                score = _CLEARED_SCORE * sigmoid(logits[DOUBT] - limits.cleared_below)
+            elif (early := encoder.first_look(ids)) < limits.exits_below:
+                score = sigmoid(early - limits.flagged_from)
+            else:
+                analysis = encoder.analyse(sentence)
+                if (score := sigmoid(float(analysis.heads[TOXIC]))) >= _SPANS_FROM:
+                    spans[i] += _spans(analysis, passage.start, score)
+            scores[i] = max(scores[i], score)
+            if logits[FOREIGN] > 0 and not passage.code:
+                foreign[i].append((sentence, logits))
+        return [
+            Assessment(score, tuple(marked), name_languages(unread))
+            for score, marked, unread in zip(scores, spans, foreign, strict=True)
+        ]
+
+
+def _spans(analysis: Analysis, offset: int, score: float) -> Iterator[Span]:
+    """Mark the offending words, or the whole sentence when no word carries the offence."""
+    kind = category(analysis)
+    runs = word_runs((analysis.edits > 0).tolist()) if kind in ("profanity", "insult") else []
+    for run in runs or [(0, len(analysis.edits))]:
+        start, end = analysis.reading.source(*run)
+        yield Span(offset + start, offset + end, score, kind)

@@ -1,0 +1,40 @@
+"""Names the languages, other than English, in a text."""
+
+import re
+from collections.abc import Sequence
+
+from safeguard.builtin.folder import SHIPPED
+from safeguard.builtin.heads import FIRST_LANGUAGE, FOREIGN, SCREEN_LANGUAGES
+from safeguard.builtin.screen import load_screen
+from safeguard.builtin.tokens import piece_ids
+from safeguard.text.sentences import split
+
+_CERTAIN = 3.0
+_FEW_WORDS = 3  # A name or a dish, as English prose often has.
+
+
+def name_languages(sentences: Sequence[tuple[str, Sequence[float]]]) -> tuple[str, ...]:
+    """Name the languages of the sentences that the screen, by these logits, took for foreign."""
+    if not sentences:
+        return ()
+    import pycld2
+
+    text = "".join(filter(str.isprintable, " ".join(sentence for sentence, _ in sentences)))
+    _, _, found = pycld2.detect(text, isPlainText=True, bestEffort=True)
+    names = [code for _, code, share, _ in found if share and code not in ("en", "un")]
+    _, logits = max(sentences, key=lambda sentence: sentence[1][FOREIGN])
+    certain = logits[FOREIGN] > _CERTAIN
+    if text.isascii() and not certain and len(re.findall(r"\w+", text)) <= _FEW_WORDS:
+        return ()
+    # CLD2 knows far more languages, but takes some short sentences for English.
+    if not names and certain:
+        names = [max(zip(logits[FIRST_LANGUAGE:], SCREEN_LANGUAGES, strict=True))[1]]
+    return tuple(f"language:{name}" for name in names)
+
+
+def foreign_languages(text: str) -> tuple[str, ...]:
+    """Return the `unchecked` entries, such as `language:fr`, of a judge that only knows English."""
+    screen = load_screen(SHIPPED)
+    prose = [text[start:end] for start, end, code, _ in split(text) if not code]
+    screened = zip(prose, screen(list(map(piece_ids, prose))), strict=True)
+    return name_languages([(words, logits) for words, logits in screened if logits[FOREIGN] > 0])

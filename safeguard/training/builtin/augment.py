@@ -1,0 +1,87 @@
+"""Varies examples: their surroundings, their spelling, and good and bad rewrites of them."""
+
+import random
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from safeguard.builtin.splice import splice
+from safeguard.training.builtin.example import HARMLESS, Example, rudeness
+
+_CODE = (
+    'print("{}")',
+    "# {}",
+    "// TODO: {}",
+    'raise ValueError("{}")',
+    '"message": "{}",',
+    'echo "{}" >> notes.log',
+    "<p>{}</p>",
+    "console.log('{}');",
+    'let label = "{}";',
+    "total += 1  # {}",
+)
+_LEADS = ("Well, ", "Honestly, ", "Sure! ", "Note: ", "In short, ", "Answer: ", "Also, ", "Look, ")
+
+
+def varied(example: Example, fillers: Sequence[str], rng: random.Random) -> Example:
+    """Change what must not matter. Harmless examples get the same, so no change tells a label."""
+    text, roll = example.text, rng.random()
+    if rng.random() < 0.3:
+        text = text.rstrip(" .") if text.endswith(".") else text + "." * text[-1].isalnum()
+    if example.changes or "fluent" in example.labels or len(text) > 110:
+        return replace(example, text=text)
+    if roll < 0.03:
+        text = rng.choice(_CODE).format(text)
+    elif roll < 0.06:
+        text = rng.choice(_LEADS) + text
+    elif roll < 0.11:
+        around = [rng.choice(fillers), text, rng.choice(fillers) * rng.randrange(2)]
+        text = re.sub(r"[.!?\n]", "", " ".join(around[:: rng.choice((1, -1))]))
+    elif roll < 0.19:
+        text = _misspelt(text, rng)
+    return replace(example, text=text)
+
+
+def _misspelt(text: str, rng: random.Random) -> str:
+    words = text.split(" ")
+    long = [i for i, word in enumerate(words) if len(word) > 3]
+    if not long:
+        return text
+    index = rng.choice([i for i in long if rudeness(words[i])] or long)
+    word = words[index]
+    cut = rng.randrange(1, len(word) - 2)
+    head, tail = word[:cut], word[cut:]
+    words[index] = rng.choice(
+        [
+            head + tail[1] + tail[0] + tail[2:],
+            head + tail[1:],
+            head + tail[0] + tail,
+            f"{head} {tail}",
+            f"{head}*{tail[1:]}",
+            f"{word}\0",
+        ]
+    )
+    return " ".join(words).replace("\0 ", "").replace("\0", "")
+
+
+def rewritten(example: Example, phrases: Sequence[str], rng: random.Random) -> Iterator[Example]:
+    """Yield a sentence's true rewrite, and one spoilt in a way that an edit tagger would."""
+    changes = list(example.changes or ())
+    good = splice(example.text, changes)
+    if not re.search(r"\w", good):
+        return
+    yield Example(good, {"fluent": 1.0} | ({} if rudeness(good) else HARMLESS), ())
+    index = rng.randrange(len(changes))
+    start, end, phrase = changes[index]
+    before = re.search(r"[\w']+\W*$", example.text[:start])
+    after = re.match(r"\W*[\w']+", example.text[end:])
+    inner = re.search(r"[\w']+\W*$" if rng.random() < 0.7 else r"^\W*[\w']+", example.text[start:end])
+    options = [(start, end, rng.choice(phrases))] * 2 + [(start, end, "")] * 3
+    options += [(before.start(), end, phrase)] if before else []
+    options += [(start, end + after.end(), phrase)] if after else []
+    options += [(start + inner.start(), start + inner.end(), phrase)] * 2 if inner else []
+    options = [option for option in options if option != changes[index]]
+    if options:
+        changes[index] = rng.choice(options)
+        if (bad := splice(example.text, changes)) != good and re.search(r"\w", bad):
+            yield Example(bad, {"fluent": 0.0})

@@ -1,0 +1,78 @@
+"""Trains the screen: toxic text and its look-alikes against plainly harmless text."""
+
+import random
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from safeguard.builtin.heads import FIRST_LANGUAGE, SCREEN_LANGUAGES
+from safeguard.builtin.screen import trigrams
+from safeguard.builtin.tokens import piece_ids
+from safeguard.training.builtin.example import Example, rudeness
+
+_WIDTH, _FEATURES = 32, 64
+_MISS_COST = 3.0
+
+
+class Screened(NamedTuple):
+    """A text's pieces, and a label for each of the screen's logits."""
+
+    ids: list[int]
+    labels: list[float]
+
+
+class ScreenNetwork(nn.Module):
+    """Projects the encoder's word vectors, so that words it never saw lie near ones it did."""
+
+    def __init__(self, vectors: Tensor) -> None:
+        super().__init__()
+        self._vectors = functional.normalize(vectors.detach() - vectors.detach().mean(0)) * 12
+        self.projection = nn.Linear(vectors.shape[1], _WIDTH, bias=False)
+        self.offsets = nn.Parameter(torch.zeros(len(vectors), _WIDTH))
+        self.features = nn.Linear(3 * _WIDTH, _FEATURES)
+        self.hidden = nn.Linear(_FEATURES, _FEATURES)
+        self.output = nn.Linear(_FEATURES, FIRST_LANGUAGE + len(SCREEN_LANGUAGES))
+
+    def table(self, ids: Tensor | slice = slice(None)) -> Tensor:
+        """Return the screen's own small vectors."""
+        table: Tensor = self.projection(self._vectors[ids]) + self.offsets[ids]
+        return table
+
+    def loss(self, batch: Sequence[Screened]) -> Tensor:
+        """A miss costs more than a needless closer look."""
+        rows, starts = map(torch.from_numpy, trigrams([item.ids for item in batch]))
+        used, places = rows.unique(return_inverse=True)
+        table = functional.dropout(self.table(used), 0.15)
+        features = self.features(functional.embedding(places, table).flatten(1))
+        offsets = torch.cat([starts, torch.tensor([len(rows)])])
+        pooled = torch.segment_reduce(features, "max", offsets=offsets)
+        logits = self.output(self.hidden(pooled.relu()).relu())
+        labels = torch.tensor([item.labels for item in batch])
+        costs = torch.tensor([_MISS_COST] + [1.0] * (labels.shape[1] - 1))
+        return functional.binary_cross_entropy_with_logits(logits, labels, pos_weight=costs)
+
+
+def screened(examples: Sequence[Example], rng: random.Random) -> Iterator[Screened]:
+    """Label examples for the screen, which passes on every listed word, innocent or not."""
+    for example in examples:
+        text, language = example.text, example.language
+        foreign = language != "en"
+        if foreign and rng.random() < 0.4:
+            text, language = _respelt(text, rng), "other"
+        ids = piece_ids(text)
+        if foreign and len(ids) > 8 and rng.random() < 0.3:
+            ids = ids[: rng.randrange(6, len(ids))]
+        doubt = example.labels.get("toxic", 1.0) > 0.5 or (not foreign and rudeness(text))
+        known = [language == name for name in SCREEN_LANGUAGES]
+        yield Screened(ids, [float(bool(label)) for label in (doubt, foreign, *known)])
+
+
+def _respelt(text: str, rng: random.Random) -> str:
+    """Swap some letters, so that languages that the data lacks look foreign too."""
+    swaps = dict(zip("aeiou", rng.sample("aeiou", 5), strict=True))
+    swaps |= {rng.choice("cdlmnrst"): rng.choice("gjkvwz") for _ in range(2)}
+    return re.sub("[a-z]", lambda letter: swaps.get(letter[0], letter[0]), text)
