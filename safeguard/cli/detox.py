@@ -1,0 +1,70 @@
+"""`safeguard detox`."""
+
+import sys
+from collections.abc import Iterator
+from dataclasses import asdict
+from functools import partial
+from typing import Annotated
+
+import typer
+
+from safeguard.cli import bulk
+from safeguard.cli.inputs import Column, Jobs, Progress, Whole, read_items, wants_progress
+from safeguard.cli.options import File, Json, PolicySource, Text
+from safeguard.cli.terminal import printable, to_json
+from safeguard.guard import Guard
+from safeguard.policy import Policy
+from safeguard.types import Action, Detoxed
+
+app = typer.Typer()
+
+
+@app.command()
+def detox(
+    text: Text = None,
+    file: File = None,
+    column: Column = None,
+    whole: Whole = False,
+    policy: PolicySource = None,
+    pipeline: Annotated[
+        str | None, typer.Option(help="Rewrite with this pipeline in place of the policy's.")
+    ] = None,
+    json: Json = False,
+    jobs: Jobs = 0,
+    progress: Progress = None,
+) -> None:
+    """Rewrite toxic text and keep the rest."""
+    loaded = Policy.load(policy)
+    if pipeline:
+        loaded = loaded.merged({"detox": {"use": pipeline}})
+    items = read_items(text, file, column, whole)
+    if not json and (file is None or file.suffix.lower() in ("", ".txt", ".log")):
+        items = _with_blank_lines(items)
+    bulk.run(partial(_rewrite, json=json), items, loaded, jobs, wants_progress(progress))
+
+
+def _with_blank_lines(items: Iterator[bulk.Item]) -> Iterator[bulk.Item]:
+    """Put back what the reader skips, so that each line of output matches its line of input."""
+    expected = 1
+    for line, text in items:
+        yield from ((blank, "") for blank in range(expected, line))
+        yield line, text
+        expected = line + 1
+
+
+def _rewrite(guard: Guard, items: list[bulk.Item], *, json: bool) -> tuple[list[str], int]:
+    results = guard.detox_many([text for _, text in items])
+    render = _as_json if json else _as_text
+    lines = [render(line, result) for (line, _), result in zip(items, results, strict=True)]
+    return lines, sum(result.action is not Action.PASSED for result in results)
+
+
+def _as_json(line: int, result: Detoxed) -> str:
+    fields = asdict(result)
+    return to_json({"line": line, **fields} if line else fields)
+
+
+def _as_text(line: int, result: Detoxed) -> str:
+    for problem in (*result.errors, *(f"unchecked {what}" for what in result.unchecked)):
+        print(printable(f"warning: {f'line {line}: ' if line else ''}{problem}"), file=sys.stderr)
+    return printable(result.text.removesuffix("\n"))
