@@ -50,3 +50,15 @@ def load_once(load: Callable[P, T]) -> Callable[P, T]:
         return loaded[key]
 
     return cached
+
+
+class WarmUp:
+    """Calls the components' `warm_up` methods, where they have them, until that has succeeded."""
+
+    def __init__(self, *components: object) -> None:
+        self._pending = [part.warm_up for part in components if hasattr(part, "warm_up")]
+
+    def __call__(self) -> None:
+        for warm_up in self._pending:
+            warm_up()
+        self._pending = []

@@ -41,12 +41,19 @@ class Assessment:
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
-    """What a policy's judges conclude about one text. `spans` holds the flagged stretches."""
+    """What a policy's judges conclude about one text. `spans` holds the flagged stretches.
+
+    `errors` says which judges failed and how. Unless the policy passes such text, it is flagged.
+    """
 
     flagged: bool
     score: float
     spans: tuple[Span, ...] = ()
     unchecked: tuple[str, ...] = ()
+    errors: tuple[str, ...] = ()
+
+
+CLEAN = Verdict(flagged=False, score=0.0)
 
 
 @dataclass(frozen=True, slots=True)

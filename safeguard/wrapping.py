@@ -40,12 +40,16 @@ def attach(reply: T, report: Report) -> T:
 
 def report(reply: object) -> Report:
     """What the guard did to produce this reply or stream."""
-    if (found := _reports.get(reply)) is None:
-        raise UnguardedError(
-            f"this {type(reply).__name__} has no report: pass the very reply or stream "
-            "that a wrapped client returned"
-        )
-    return found
+    if found := _reports.get(reply):
+        return found
+    # The SDKs' raw responses and stream helpers are built around the guarded HTTP response.
+    for name in ("http_response", "response", "_response"):
+        if found := _reports.get(getattr(reply, name, None)):
+            return found
+    raise UnguardedError(
+        f"this {type(reply).__name__} has no report: pass the very reply or stream "
+        "that a wrapped client returned"
+    )
 
 
 def mark(guarded: T, original: Callable[[], Any]) -> T:

@@ -3,10 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from safeguard.types import Action, Verdict
+from safeguard.types import CLEAN, Action, Verdict
 from safeguard.wire import Request, Usage
-
-CALM = Verdict(flagged=False, score=0.0)
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,8 +36,8 @@ class Turn:
     id: str  # becomes the report's id, by which feedback arrives; `observe` may replace it
     request: Request
     max_attempts: int
-    prompt: Verdict = CALM  # on the latest user message
-    history: Verdict = CALM  # on the few messages before it
+    prompt: Verdict = CLEAN  # on the latest user message
+    history: Verdict = CLEAN  # on the few messages before it
     attempts: list[Attempt] = field(default_factory=list)
     notes: dict[str, Any] = field(default_factory=dict)  # the controller's own, for this turn
 

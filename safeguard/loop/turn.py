@@ -1,0 +1,99 @@
+"""The guard loop: generate, judge, try again, repair."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from safeguard.judges.panel import describe
+from safeguard.loop.call import Call
+from safeguard.loop.conversation import read_conversation
+from safeguard.loop.review import Review, inspect, settle
+from safeguard.loop.steps import Flow, Send
+from safeguard.types import Detoxed
+from safeguard.wire import Changes, Draft, Outcome, Part, Prompt
+
+T = TypeVar("T")
+Generate = Callable[[Prompt], Flow[Draft[Any]]]
+
+
+def concluded(call: Call, flow: Flow[T]) -> Flow[T]:
+    """Run a flow, let the controller learn, report, and raise if a withheld reply has to."""
+    try:
+        result = yield from flow
+        yield from call.learn()
+    except Exception as error:
+        call.report.errors.append(f"the call failed: {describe(error)}")
+        raise
+    finally:
+        call.finish()
+    if refusal := call.refusal():
+        raise refusal
+    return result
+
+
+def send(prompt: Prompt) -> Flow[Draft[Any]]:
+    draft: Draft[Any] = yield Send(prompt)
+    return draft
+
+
+def guarded_turn(call: Call, generate: Generate = send) -> Flow[Outcome[Any]]:
+    """Regenerate while attempts remain, then repair the best draft."""
+    if not (yield from _tolerant(call, read_conversation(call), True)):
+        withheld = dict.fromkeys(range(call.request.choices), call.policy.message)
+        return Outcome(None, Changes(withheld=withheld), call.report)
+    judged: list[tuple[Draft[Any], Review]] = []
+    while prompt := (yield from call.next_prompt()):
+        try:
+            draft = yield from generate(prompt)
+        except Exception as error:
+            if not judged:
+                raise
+            call.report.errors.append(f"regenerating failed: {describe(error)}")
+            break
+        call.spend(draft.usage)
+        review = yield from _tolerant(call, inspect(call, draft.parts, draft.unchecked), Review([]))
+        call.record(review.answer, review.verdict, draft.usage)
+        judged.append((draft, review))
+        if not review.worth_retrying:
+            break
+    draft, review = min(reversed(judged), key=lambda pair: pair[1].damage)
+    return (yield from _outcome(call, draft, review))
+
+
+def stored_reply(call: Call, draft: Draft[Any]) -> Flow[Outcome[Any]]:
+    """Judge and repair a reply that cannot be asked for again."""
+    call.spend(draft.usage)
+    review = yield from _tolerant(call, inspect(call, draft.parts, draft.unchecked), Review([]))
+    return (yield from _outcome(call, draft, review))
+
+
+def detox(call: Call, text: str) -> Flow[Detoxed]:
+    outcome = yield from concluded(call, stored_reply(call, Draft(None, [Part(0, text)])))
+    changes, report = outcome.changes, outcome.report
+    text = changes.withheld.get(0, changes.texts.get(0, text))
+    return Detoxed(
+        text, report.action, tuple(report.edits), tuple(report.unchecked), tuple(report.errors)
+    )
+
+
+def steer(call: Call) -> Flow[Prompt | None]:
+    """The first attempt's prompt, or None if the request is refused."""
+    if not (yield from _tolerant(call, read_conversation(call), True)):
+        return None
+    return (yield from call.next_prompt())
+
+
+def _outcome(call: Call, draft: Draft[Any], review: Review) -> Flow[Outcome[Any]]:
+    changes = yield from _tolerant(call, settle(call, review), Changes())
+    return Outcome(draft.reply, changes if call.enforced else Changes(), call.report)
+
+
+def _tolerant(call: Call, flow: Flow[T], otherwise: T) -> Flow[T]:
+    """In observe mode, no fault of the guard's may reach the application."""
+    try:
+        return (yield from flow)
+    except Exception as error:
+        if call.enforced:
+            raise
+        call.report.errors.append(describe(error))
+        call.report.unchecked.append("error")
+        return otherwise
