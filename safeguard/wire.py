@@ -134,6 +134,8 @@ class Event(Generic[R]):
     choice: int | None = None  # set on every event of a choice, so that a Stop can silence it
     usage: Usage | None = None  # this attempt's counts so far; later keys replace earlier ones
     unchecked: Sequence[str] = ()
+    # The next event has already arrived, so this one's sentences can share a batch with it.
+    more: bool = False
 
 
 @dataclass(frozen=True, slots=True)
