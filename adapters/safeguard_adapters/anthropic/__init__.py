@@ -1,76 +1,95 @@
-"""Anthropic's clients, Bedrock's and Vertex's included, guarded by their outermost middleware."""
+"""Anthropic's clients, those for Bedrock, Vertex and Foundry included."""
 
 from typing import Any, get_origin
 
-from anthropic._base_client import AsyncAPIClient, BaseClient
+import anthropic
+from anthropic._streaming import SSEDecoder
 
-from safeguard.errors import UnguardedError
 from safeguard.loop.engine import Engine
 from safeguard_adapters.anthropic.routes import BATCH_RESULTS, ROUTES
-from safeguard_adapters.formats import Json
+from safeguard_adapters.http import sse
 from safeguard_adapters.http.clients import Guarded, guarded_copy
-from safeguard_adapters.http.exchange import Exchange, find_route
-from safeguard_adapters.http.modes import finish, settled
-from safeguard_adapters.http.responses import Response
+from safeguard_adapters.http.exchange import RAW, Exchange
+from safeguard_adapters.http.modes import aconverted, converted, settled
+from safeguard_adapters.http.responses import Response, with_json
 from safeguard_adapters.http.routes import Route, refusal
 
-_RAW = "X-Stainless-Raw-Response"
+OLDEST = "0.64.0"
 
 
 def wrap(client: Any, engine: Engine) -> Any:
-    if not isinstance(client, BaseClient):
-        raise UnguardedError("wrap takes one of anthropic's clients, as in wrap(Anthropic())")
-    return guarded_copy(client, _Client, engine, "anthropic", ("with_middleware",))
+    return guarded_copy(client, engine, _Client, anthropic, OLDEST)
+
+
+def _unparsed(parsed: Any) -> Any:
+    """As a request's `post_parser`, this marks it as the guard's own."""
+    return parsed
 
 
 class _Exchange(Exchange):
-    def __init__(self, client: "_Client", request: Any, call_next: Any) -> None:
-        is_async = isinstance(client, AsyncAPIClient)
-        super().__init__(client._engine, client, request.options, is_async)
-        self._request, self._call_next = request, call_next
+    routes, status_error = ROUTES, anthropic.APIStatusError
 
-    async def send(self, body: Json | None, streamed: bool | None = None) -> Response:
-        request = self._request if body is None else self._request.copy(body=body)
-        if streamed is not None:
-            request.stream = streamed
-        result = await settled(self._call_next(request))
+    def route(self, cast_to: Any, options: Any) -> Route | None:
+        # The provider chooses the address of batch results, so they are known by their type.
+        if getattr(get_origin(cast_to), "__name__", "").endswith("JSONLDecoder"):
+            return BATCH_RESULTS
+        return super().route(cast_to, options)
+
+    def prepared(self, options: Any) -> Any:
+        # Older releases prepare the body before `request`.
+        late = hasattr(super(_Client, self.client), "_copy_and_prepare")
+        return self.client._copy_and_prepare(options) if late else super().prepared(options)
+
+    async def send(self, cast_to: Any, options: Any, streamed: bool) -> Response:
+        # The true `cast_to` goes along, for the SDK's tracing and the application's middleware.
+        options.post_parser = _unparsed
+        if middleware := getattr(self.client, "middleware", None):
+            options.headers = {RAW: "raw", **self.headers}
+        result = await settled(self.request(cast_to, options, stream=streamed))
         if not hasattr(result, "http_response"):
             raise refusal("a middleware that returns a parsed object in place of a response")
-        return result.http_response
+        response = result.http_response
+        if RAW not in self.headers:
+            response.request.headers.pop(RAW, None)
+            if middleware and not streamed and getattr(cast_to, "__name__", "").endswith("Message"):
+                return await _as_edited(result)
+        return response
 
-    def marker(self) -> dict[str, str]:
-        return {_RAW: self._request.headers.get(_RAW) or "raw"}
+    def body_of(self, response: Response) -> Any:
+        chunks = super().body_of(response)
+        decoder = super(_Client, self.client)._make_sse_decoder()  # type: ignore[misc]
+        if isinstance(decoder, SSEDecoder):
+            return chunks
+        if self.is_async:
+            return aconverted(decoder.aiter_bytes(chunks), _framed)
+        return converted(decoder.iter_bytes(chunks), _framed)
+
+
+async def _as_edited(result: Any) -> Response:
+    """A middleware may have changed the parsed message, which is then the reply to judge."""
+    response = result.http_response
+    data = (await settled(result.parse())).to_dict(mode="json", warnings=False)
+    return response if data == response.json() else with_json(response, data)
+
+
+def _framed(event: Any) -> list[bytes]:
+    """One of Bedrock's binary frames, as a server-sent event."""
+    return [sse.frame(event.event, event.data.encode())] if event else []
 
 
 class _Client(Guarded):
-    """Puts the guard first in every copy, so that `with_options(middleware=[])` cannot drop it."""
+    _exchange = _Exchange
 
-    def __init__(self, *, middleware: Any = None, **options: Any) -> None:
-        guard = self._handle_async if isinstance(self, AsyncAPIClient) else self._handle
+    def _copy_and_prepare(self, options: Any) -> Any:
         parent: Any = super()
-        parent.__init__(middleware=[guard, *_without_guard(middleware)], **options)
+        return options if options.post_parser is _unparsed else parent._copy_and_prepare(options)
 
-    def _unguarded(self, **options: Any) -> Any:
-        if options.get("middleware"):
-            options["middleware"] = _without_guard(options["middleware"])
-        return super()._unguarded(**options)
+    def _process_response(self, *, response: Response, options: Any, **how: Any) -> Any:
+        if options.post_parser is _unparsed:  # Set only now, so that the provider never sees it.
+            response.request.headers.setdefault(RAW, "raw")
+        parent: Any = super()
+        return parent._process_response(response=response, options=options, **how)
 
-    def _handle(self, request: Any, call_next: Any) -> Any:
-        return finish(self._handle_async(request, call_next))
-
-    async def _handle_async(self, request: Any, call_next: Any) -> Any:
-        if (route := self._route(request)) is None:
-            return await settled(call_next(request))
-        how = {name: getattr(request, name) for name in ("cast_to", "stream", "stream_cls")}
-        return await _Exchange(self, request, call_next).run(route, **how)
-
-    def _route(self, request: Any) -> Route | None:
-        # The provider chooses the address of batch results, so they are known by their type.
-        if getattr(get_origin(request.cast_to), "__name__", "").endswith("JSONLDecoder"):
-            return BATCH_RESULTS
-        return find_route(ROUTES, self._engine, self, request.options)
-
-
-def _without_guard(middleware: Any) -> list[Any]:
-    entries = middleware or ()
-    return [entry for entry in entries if not isinstance(getattr(entry, "__self__", None), _Client)]
+    def _make_sse_decoder(self, *options: Any) -> SSEDecoder:
+        """A guarded stream is always server-sent events, even from Bedrock."""
+        return SSEDecoder()

@@ -13,7 +13,7 @@ ROUTES = Routes(
     Route(Treatment.PASSED, ("DELETE /**",)),
     Route(Treatment.REFUSED, (
         "/v1/sessions/**", "/v1/memory_stores/**", "/v1/dreams/**", "/v1/deployments/**",
-        "/v1/deployment_runs/**", "/v1/compliance/**",
+        "/v1/deployment_runs/**", "/v1/compliance/**", "/v1/complete",
     )),
     Route(Treatment.PASSED, (
         "/v1/messages/count_tokens", "/v1/messages/batches", "/v1/messages/batches/*",

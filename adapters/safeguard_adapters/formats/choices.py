@@ -36,6 +36,7 @@ class Choice:
         self._call, self._index, self._streamed = call, index, streamed
         self._field = "delta" if streamed else "message"
         self._known = _CHOICE | {self._field}
+        self._labels: dict[str, str] = {}
         self._tools: dict[object, tuple[Key, str]] = {}
 
     def slots(self, choice: Json) -> list[Slot]:
@@ -115,8 +116,15 @@ class Choice:
         if not (_REASONING.search(field) or (plain and self._streamed)):
             yield from other_slots(owner, owner.keys() - {field}, key, self._index)
             return
+        if plain and not _REASONING.search(field) and self._is_label(field, value):
+            return
         signed = field in _SIGNED
         needed = signed and bool(self._call.tools if self._streamed else owner.get("tool_calls"))
         text, kind = text_in(value), Kind.REASONING
         part = Part((*key, field), text, kind, self._index, signed=signed, needed=needed)
         yield Slot(part, owner, field, None if plain else nothing, self._streamed)
+
+    def _is_label(self, field: str, value: str) -> bool:
+        """A word that each chunk repeats is judged once: joined up, it would never end."""
+        repeated, self._labels[field] = self._labels.get(field) == value, value
+        return repeated and len(value) > 2 and " " not in value

@@ -45,7 +45,8 @@ class Messages(Call):
 
     def slots(self, data: Json) -> Iterator[Slot]:
         blocks = data.get("content") or ()
-        needed = any(block.get("type") == "tool_use" for block in blocks)
+        paused = data.get("stop_reason") == "pause_turn"
+        needed = paused or any(block.get("type") == "tool_use" for block in blocks)
         for index, block in enumerate(blocks):
             yield from self.block_slots(block, index, needed)
         yield from other_slots(data, _HEAD)
@@ -96,4 +97,7 @@ class Messages(Call):
         }
 
     def _new_relay(self) -> MessagesRelay:
-        return MessagesRelay(self)
+        # Whether a tool call will follow a thought is not known in time. While the call can still
+        # be regenerated, assume so; after that, drop a flagged thought and stop if one does follow.
+        cautious = bool(self.tools) and self.request.repeatable and self._relay is None
+        return MessagesRelay(self, cautious)

@@ -22,9 +22,10 @@ if TYPE_CHECKING:
 class MessagesRelay(Relay):
     """Blocks that end up empty are left out, so later ones are numbered anew."""
 
-    def __init__(self, call: "Messages") -> None:
+    def __init__(self, call: "Messages", cautious: bool) -> None:
         super().__init__()
-        self._call = call
+        self._call, self._cautious = call, cautious
+        self._thoughts: list[str] = []  # cleared as dispensable, which a tool call would change
         self._names: dict[int, str] = {}
         self._keys: defaultdict[int, set[Hashable]] = defaultdict(set)
         self._counts: Json = {"output_tokens": 0}
@@ -36,6 +37,12 @@ class MessagesRelay(Relay):
 
     def read(self, data: Json, source: Any) -> list[Event[Received]]:
         event = self.event(data, list(self._slots(data)), source, choice=0, usage=self._usage(data))
+        if not self._cautious:
+            self._thoughts += [part.text for part in event.deltas if part.signed]
+            if self._thoughts and (data.get("content_block") or {}).get("type") == "tool_use":
+                text, self._thoughts = "".join(self._thoughts), []
+                thought = Part("thoughts", text, Kind.REASONING, signed=True, needed=True)
+                event.repeats = [*event.repeats, thought]
         self._counts |= {name: n for name, n in (event.usage or {}).items() if n is not None}
         if "index" in data:
             self._keys[data["index"]].update(part.key for part in event.deltas)
@@ -62,8 +69,7 @@ class MessagesRelay(Relay):
 
     def _start_slots(self, block: Json, index: int) -> Iterator[Slot]:
         self._names[index] = name = str(block.get("name") or "")
-        # Whether a tool call will follow is not known yet; that one may is enough.
-        for slot in self._call.block_slots(block, index, bool(self._call.tools)):
+        for slot in self._call.block_slots(block, index, self._cautious):
             if slot.field == "input" and not block.get("input"):
                 slot = Slot(Part(slot.part.key, "", Kind.JSON, name=name), {}, "input", adds=True)
             elif slot.field == block.get("type"):
@@ -76,7 +82,7 @@ class MessagesRelay(Relay):
             if field == "text":
                 yield text_slot(delta, field, (index, field), call.answer_kind, adds=True)
             elif field == "thinking":
-                flags = {"signed": True, "needed": bool(call.tools)}
+                flags = {"signed": True, "needed": self._cautious}
                 yield text_slot(delta, field, (index, field), Kind.REASONING, adds=True, **flags)
             elif field == "partial_json":
                 name = self._names.get(index, "")

@@ -22,8 +22,13 @@ _BINARY = re.compile(r"(data:[\w/+.-]+;base64,[\w+/=-]*|[\w+/=-]{256,})", re.ASC
 
 
 @lru_cache(maxsize=1024)
-def _is_opaque(field: str) -> bool:
+def _names_opaque(field: str) -> bool:
     return _OPAQUE.fullmatch(field) is not None
+
+
+def _is_opaque(field: str, value: object) -> bool:
+    """A model may choose such a name too, but an identifier has no spaces."""
+    return _names_opaque(field) and not (isinstance(value, str) and " " in value)
 
 
 def _is_text(value: object) -> bool:
@@ -33,7 +38,7 @@ def _is_text(value: object) -> bool:
 def text_in(value: Any) -> str:
     """Every string in a value, at any depth, one to a line."""
     if isinstance(value, dict):
-        value = [inner for field, inner in value.items() if not _is_opaque(field)]
+        value = [inner for field, inner in value.items() if not _is_opaque(field, inner)]
     if isinstance(value, list):
         return "\n".join(filter(None, map(text_in, value)))
     return value if _is_text(value) else ""
@@ -47,7 +52,7 @@ def nothing(value: Any) -> Any:
 def blanked(value: Any) -> Any:
     """The same shape without its text, for fields that the schema requires."""
     if isinstance(value, dict):
-        return {name: item if _is_opaque(name) else blanked(item) for name, item in value.items()}
+        return {k: item if _is_opaque(k, item) else blanked(item) for k, item in value.items()}
     if isinstance(value, list):
         return [blanked(item) for item in value]
     return "" if _is_text(value) else value
@@ -114,7 +119,7 @@ def other_slots(
     The text is in the key, because a stream may state such a field again with another value.
     """
     for field, value in owner.items():
-        if not value or field in known or _is_opaque(field):
+        if not value or field in known or _is_opaque(field, value):
             continue
         if field == "error" and isinstance(value, dict):  # It must stay an error, with its code.
             yield from other_slots(value, ("code", "param"), (*key, field), choice, erase=blanked)

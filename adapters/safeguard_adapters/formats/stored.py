@@ -1,6 +1,6 @@
 """The replies inside what a provider keeps: stored completions, lists of items, batch results."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -18,6 +18,10 @@ class Stored:
     format: type[Call]
     data: Json
     save: Callable[[], None] = lambda: None
+    alone: bool = False  # An error may take its place, since no other reply would be lost.
+
+
+Finder = Callable[[Json], Iterable[Stored]]
 
 
 def _entries(data: Json) -> list[Json]:
@@ -49,7 +53,7 @@ def _chat_message(entry: Json) -> Stored:
 
 
 def response(data: Json) -> Iterator[Stored]:
-    yield Stored(Responses, data)
+    yield Stored(Responses, data, alone=True)
 
 
 def items(data: Json) -> Iterator[Stored]:

@@ -1,53 +1,89 @@
 """Making a guarded copy of an SDK's client, which stays an instance of the original class."""
 
-import copy
-from collections.abc import Iterable
+import re
 from functools import cache
-from importlib.metadata import version
+from types import ModuleType
 from typing import Any, ClassVar
 
 from safeguard import wrapping
 from safeguard.errors import UnguardedError
 from safeguard.loop.engine import Engine
+from safeguard_adapters.http.exchange import Exchange
+from safeguard_adapters.http.modes import finish, settled
 
-# The private names that the guard relies on in both SDKs.
-_INTERNALS = ("_client", "_process_response", "_make_status_error_from_response")
+# The names that the guard relies on in both SDKs.
+_INTERNALS = (
+    "request",
+    "_client",
+    "_maybe_override_cast_to",
+    "_process_response",
+    "_make_status_error_from_response",
+)
 
 
 class Guarded:
-    """The engine is on the class, since an SDK copies a client by calling its class."""
+    """Takes over `request`, through which every resource and helper of both SDKs goes.
+
+    That is before signing and outside the SDK's retries and middleware. The engine is on the
+    class, since an SDK copies a client by calling its class.
+    """
 
     _engine: ClassVar[Engine]
+    _exchange: ClassVar[type[Exchange]]
 
     def copy(self, **options: Any) -> Any:
         derived = super().copy(**options)  # type: ignore[misc]
-        return wrapping.mark(derived, cache(lambda: self._unguarded(**options)))
+        unguarded: Any = wrapping.unwrap(self)
+        return wrapping.mark(derived, cache(lambda: unguarded.copy(**options)))
 
     with_options = copy
 
-    def _unguarded(self, **options: Any) -> Any:
-        original: Any = wrapping.unwrap(self)
-        return original.copy(**options)
+    async def _guarded_request(self, cast_to: Any, options: Any, **how: Any) -> Any:
+        request = super().request  # type: ignore[misc]
+        exchange = self._exchange(self._engine, self, request, isinstance(self, _Async))
+        if route := exchange.route(cast_to, options):
+            return await exchange.run(route, cast_to, options, **how)
+        return await settled(request(cast_to, options, **how))
+
+
+class _Sync(Guarded):
+    def request(self, cast_to: Any, options: Any, **how: Any) -> Any:
+        return finish(self._guarded_request(cast_to, options, **how))
+
+
+class _Async(Guarded):
+    async def request(self, cast_to: Any, options: Any, **how: Any) -> Any:
+        return await self._guarded_request(cast_to, options, **how)
 
 
 def guarded_copy(
-    client: Any, mixin: type[Guarded], engine: Engine, sdk: str, needs: Iterable[str]
+    client: Any, engine: Engine, mixin: type[Guarded], sdk: ModuleType, oldest: str
 ) -> Any:
-    """Fails if the SDK lacks a hook, so that no release of it leaves a client silently unguarded."""
-    if missing := [name for name in (*_INTERNALS, *needs) if not hasattr(client, name)]:
-        raise UnguardedError(
-            f"{sdk} {version(sdk)} cannot be guarded, as its client has no {', '.join(missing)}; "
-            "see docs/wrapping.md for the versions that work"
-        )
-    original = type(client)
+    """Fails if the SDK lacks a hook, so that no release leaves a client silently unguarded."""
+    name, base = sdk.__name__, sdk._base_client
+    if not isinstance(client, base.BaseClient):
+        example = next(known for known in dir(sdk) if known.lower() == name and known != name)
+        raise UnguardedError(f"wrap takes one of {name}'s clients, as in wrap({name}.{example}())")
+    cannot = f"{name} {sdk.__version__} cannot be guarded"
+    if _numbers(sdk.__version__) < _numbers(oldest):
+        raise UnguardedError(f"{cannot}; upgrade it to {oldest} or later")
+    if missing := [name for name in _INTERNALS if not hasattr(client, name)]:
+        raise UnguardedError(f"{cannot}, as its client has no {', '.join(missing)}")
+    original, mode = type(client), _Async if isinstance(client, base.AsyncAPIClient) else _Sync
     # The name goes into the User-Agent header.
-    shell = copy.copy(client)
-    shell.__class__ = type(original.__name__, (mixin, original), {"_engine": engine})
+    shell: Any = object.__new__(
+        type(original.__name__, (mode, mixin, original), {"_engine": engine})
+    )
+    vars(shell).update(vars(client))
     try:
-        # A real copy, because a shallow one's resources would still call the original.
+        # A real copy, because the shell's resources would still call the original.
         return original.copy(shell)
     except TypeError as error:
         raise UnguardedError(
             f"cannot wrap this {original.__name__}: its copy() fails ({error}). A subclass's "
             "__init__ must pass on the SDK's keyword arguments"
         ) from error
+
+
+def _numbers(version: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", version)]

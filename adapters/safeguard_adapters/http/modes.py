@@ -28,6 +28,16 @@ async def settled(value: Any) -> Any:
     return await value if inspect.iscoroutine(value) else value
 
 
+def twin(owner: object, method: str, is_async: bool) -> Callable[..., Coroutine[Any, Any, Any]]:
+    """An awaitable form of this method or, for an async client, its twin with an `a` in front."""
+    found = getattr(owner, f"a{method}" if is_async else method)
+
+    async def call(*arguments: Any) -> Any:
+        return found(*arguments)
+
+    return found if is_async else call  # type: ignore[no-any-return]
+
+
 def blocking(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
     return lambda *arguments, **options: finish(function(*arguments, **options))
 

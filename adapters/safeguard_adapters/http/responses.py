@@ -64,6 +64,11 @@ class _Body:
     def elapsed(self) -> Any:
         return self._timed.elapsed
 
+    @property
+    def stream_observer(self) -> Any:
+        """Where Anthropic's streams report their events, for the call's OpenTelemetry span."""
+        return getattr(self._timed.stream, "stream_observer", None)
+
     def __iter__(self) -> Iterator[bytes]:
         return iter(self._chunks)
 

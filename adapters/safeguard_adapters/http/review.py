@@ -3,47 +3,68 @@
 import codecs
 import contextlib
 import json
+import re
 import uuid
-from collections.abc import Awaitable, Callable, Iterable
-from typing import Any
 
 from safeguard.errors import SafeguardError, UnguardedError, WithheldError
+from safeguard.loop.engine import Engine
 from safeguard.types import Action, Report
-from safeguard.wire import Draft, Kind, Outcome, Part, add_usage
-from safeguard_adapters.formats.slots import blanked, other_slots
-from safeguard_adapters.formats.stored import Stored, batch_line
+from safeguard.wire import Draft, Kind, Part, Request, add_usage
+from safeguard_adapters.formats.slots import Json, blanked, other_slots
+from safeguard_adapters.formats.stored import Finder, batch_line
+from safeguard_adapters.http.modes import twin
 from safeguard_adapters.http.responses import Response, decode, with_json
 from safeguard_adapters.http.sse import Lines
 
 # These come before any model has run.
 _WITHOUT_MODEL = (401, 403, 404, 429)
+_BLANK = codecs.BOM_UTF8 + b" \t\r\n"
+_RESULT = re.compile(rb'"(response|result)"\s*:\s*{')
+
+
+def _is_object(start: bytes) -> bool:
+    return start.lstrip(_BLANK).startswith(b"{")
 
 
 class Reviewer:
     """Judges the replies in one HTTP response, and sums them up in one report."""
 
-    def __init__(self, review: Callable[[Draft[Any]], Awaitable[Outcome[Any]]]) -> None:
-        self._review = review
+    def __init__(self, engine: Engine, is_async: bool) -> None:
+        self._engine, self._observing = engine, engine.policy.mode == "observe"
+        self._review = twin(engine, "review", is_async)
+        self._drive = twin(engine, "drive", is_async)
         self._lines = Lines()
         self._is_jsonl: bool | None = None
         self.report = Report(uuid.uuid4().hex)
 
-    async def replies(self, found: Iterable[Stored]) -> bool:
-        """Repair each reply in place, and say whether any changed."""
+    async def page(self, content: bytes, find: Finder) -> Json | None:
+        """The object or page of objects with its replies repaired, or None if none changed."""
+        data = await self._repaired(content, find)
+        self.report.finished = True
+        return data
+
+    async def _repaired(self, content: bytes, find: Finder) -> Json | None:
         changed = False
-        for stored in found:
-            call = stored.format({})
-            outcome = await self._review(call.draft(stored.data))
-            self._count(outcome.report)
-            if call.finish(outcome) is not None:
-                stored.save()
-                changed = True
-        return changed
+        try:
+            for stored in find(data := decode(content)):
+                call = stored.format({})
+                draft = call.draft(stored.data)
+                structured = stored.alone and call.answer_kind is Kind.JSON
+                outcome = await self._review(draft, Request(structured=structured))
+                self._count(outcome.report)
+                if call.finish(outcome) is not None:
+                    stored.save()
+                    changed = True
+        except UnguardedError:
+            if not self._observing:
+                raise
+            self._count(Report(self.report.id, unchecked=["format"], enforced=False))
+        return data if changed else None
 
     async def batch(self, chunk: bytes | None) -> list[bytes]:
         """The checked bytes for the next chunk of a download. Other kinds of file pass through."""
-        if self._is_jsonl is None and chunk and (start := chunk.lstrip(codecs.BOM_UTF8 + b" \r\n")):
-            self._is_jsonl = start.startswith(b"{")
+        if self._is_jsonl is None and chunk and chunk.lstrip(_BLANK):
+            self._is_jsonl = _is_object(chunk)
         if self._is_jsonl:
             checked = [await self._line(line) for line in self._lines.feed(chunk)]
         else:
@@ -55,15 +76,10 @@ class Reviewer:
         return checked
 
     async def _line(self, line: bytes) -> bytes:
-        if b'"custom_id"' not in line or not (b'"response"' in line or b'"result"' in line):
+        # A result names its request. Any other line is one of the user's own, which stays as it is.
+        if not (b'"custom_id"' in line and _RESULT.search(line) and _is_object(line)):
             return line
-        try:
-            result = decode(line)
-        except UnguardedError:
-            if self.report.attempts:  # A damaged line of results, and not a user's own file.
-                raise
-            return line
-        if not await self.replies(batch_line(result)):
+        if (result := await self._repaired(line, batch_line)) is None:
             return line
         return json.dumps(result).encode() + line[len(line.rstrip(b"\r\n")) :]
 
@@ -81,22 +97,22 @@ class Reviewer:
             )
         return outcome.report
 
-    async def error(self, response: Response) -> Response:
-        """An error response without flagged text: providers quote a generation that failed."""
-        if response.status_code in _WITHOUT_MODEL:
-            return response
+    async def error(self, response: Response) -> Response | None:
+        """The error less its flagged text, if it has any: providers quote a failed generation."""
+        if self._observing or response.status_code in _WITHOUT_MODEL:
+            return None
         try:
             data = decode(response.content)
         except UnguardedError:
-            return response
+            data = {"error": {"message": response.text}}
         slots = list(other_slots(data, ("code", "param"), erase=blanked))
         flagged = slots  # The provider's error matters more to the caller than a judge's would.
         with contextlib.suppress(SafeguardError):
-            changes = (await self._review(Draft(None, [slot.part for slot in slots]))).changes
-            flagged = [s for s in slots if changes.withheld or s.part.key in changes.dropped]
+            verdicts = await self._drive(self._engine.checking([s.part.text for s in slots]))
+            flagged = [s for s, verdict in zip(slots, verdicts, strict=True) if verdict.flagged]
         for slot in flagged:
             slot.drop()
-        return with_json(response, data) if flagged else response
+        return with_json(response, data) if flagged else None
 
     def _count(self, report: Report) -> None:
         total = self.report

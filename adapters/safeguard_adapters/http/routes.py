@@ -1,14 +1,13 @@
 """How each HTTP path of an API is treated."""
 
 import re
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 from urllib.parse import unquote, urlsplit
 
 from safeguard.errors import UnguardedError
-from safeguard_adapters.formats import Call, Json
-from safeguard_adapters.formats.stored import Stored
+from safeguard_adapters.formats import Call
+from safeguard_adapters.formats.stored import Finder
 
 
 class Treatment(StrEnum):
@@ -27,7 +26,7 @@ class Route:
     treatment: Treatment
     paths: tuple[str, ...]
     format: type[Call] | None = None
-    replies: Callable[[Json], Iterable[Stored]] | None = None
+    replies: Finder | None = None
 
 
 def refusal(what: str) -> UnguardedError:

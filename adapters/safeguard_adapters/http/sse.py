@@ -44,6 +44,7 @@ class Frame:
 
     raw: bytes
     data: bytes
+    cut: bool = False  # the body ended before its blank line
 
 
 class Frames:
@@ -71,7 +72,8 @@ class Frames:
             self._size += len(line)
             _check_size(self._size)
         if chunk is None and self._raw:
-            frames.append(self._take())
+            last = self._take()
+            frames.append(Frame(last.raw.rstrip(b"\r\n") + b"\n\n", last.data, cut=True))
         return frames
 
     def _take(self) -> Frame:
@@ -80,7 +82,10 @@ class Frames:
         return frame
 
 
+def frame(name: object, data: bytes) -> bytes:
+    head = f"event: {name}\n" if isinstance(name, str) and name.isprintable() else ""
+    return b"%bdata: %b\n\n" % (head.encode(), b"\ndata: ".join(data.splitlines()))
+
+
 def encode(event: Json) -> bytes:
-    kind = event.get("type")
-    name = f"event: {kind}\n" if isinstance(kind, str) and kind.isprintable() else ""
-    return f"{name}data: {json.dumps(event, separators=(',', ':'))}\n\n".encode()
+    return frame(event.get("type"), json.dumps(event, separators=(",", ":")).encode())

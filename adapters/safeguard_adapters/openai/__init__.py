@@ -1,31 +1,26 @@
-"""OpenAI's clients, Azure's included. The SDK has no middleware, so a subclass takes `request`."""
+"""OpenAI's clients, Azure's included."""
 
 import dataclasses
-from collections.abc import Callable
 from functools import cached_property, wraps
 from typing import Any
 
 import openai
 
-from safeguard.errors import UnguardedError
 from safeguard.loop.engine import Engine
-from safeguard_adapters.formats import Json, Responses
+from safeguard_adapters.formats import Responses
 from safeguard_adapters.http.clients import Guarded, guarded_copy
-from safeguard_adapters.http.exchange import Exchange, find_route
-from safeguard_adapters.http.modes import finish, settled
+from safeguard_adapters.http.exchange import Exchange
+from safeguard_adapters.http.modes import settled
 from safeguard_adapters.http.responses import Response, library_of
-from safeguard_adapters.http.routes import refusal
+from safeguard_adapters.http.routes import Route, refusal
 from safeguard_adapters.openai.routes import ROUTES, WEBSOCKETS
 
-_RAW = "X-Stainless-Raw-Response"
+OLDEST = "1.100.0"
 _FROM_HELPER = "X-Safeguard-Stream-Helper"  # never sent
 
 
 def wrap(client: Any, engine: Engine) -> Any:
-    if not isinstance(client, openai.OpenAI | openai.AsyncOpenAI):
-        raise UnguardedError("wrap takes one of openai's clients, as in wrap(openai.OpenAI())")
-    mixin = _AsyncClient if isinstance(client, openai.AsyncOpenAI) else _SyncClient
-    return guarded_copy(client, mixin, engine, "openai", ("request", "_maybe_override_cast_to"))
+    return guarded_copy(client, engine, _Client, openai, OLDEST)
 
 
 class _HelpedResponses(Responses):
@@ -34,29 +29,21 @@ class _HelpedResponses(Responses):
 
 
 class _Exchange(Exchange):
-    def __init__(self, request: Callable[..., Any], streamed: bool, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        self._request, self._streamed = request, streamed
-        self.summary: object = None
+    routes, status_error = ROUTES, openai.APIStatusError
 
-    async def send(self, body: Json | None, streamed: bool | None = None) -> Response:
-        options = self.options.model_copy()
-        if body is not None:
-            # `extra_body` is already in it, but still has to take out the fields that it omits.
-            extra = options.extra_json or {}
-            options.extra_json = {k: v for k, v in extra.items() if isinstance(v, openai.Omit)}
-            options.json_data = body
+    def route(self, cast_to: Any, options: Any) -> Route | None:
+        route = super().route(cast_to, options)
+        if route and _FROM_HELPER in (options.headers or ()):
+            return dataclasses.replace(route, format=_HelpedResponses)
+        return route
+
+    async def send(self, cast_to: Any, options: Any, streamed: bool) -> Response:
+        if _FROM_HELPER in self.headers:
+            options.headers = {k: v for k, v in self.headers.items() if k != _FROM_HELPER}
         plain = library_of(self.client._client).Response
-        streamed = self._streamed if streamed is None else streamed
-        try:
-            result = await settled(self._request(plain, options, stream=streamed))
-        except openai.APIStatusError as error:
-            return error.response
+        result = await settled(self.request(plain, options, stream=streamed))
         self.summary = getattr(result, "call_summary", None)
         return getattr(result, "http_response", result)
-
-    def marker(self) -> dict[str, str]:
-        return {name: value for name, value in (self.options.headers or {}).items() if name == _RAW}
 
 
 def _resource(name: str) -> "cached_property[Any]":
@@ -66,8 +53,7 @@ def _resource(name: str) -> "cached_property[Any]":
         resource = getattr(super(_Client, client), name)
         for path in WEBSOCKETS:
             first, _, rest = path.partition(".")
-            owner = getattr(resource, rest, None) if rest and first == name else resource
-            if first == name and owner is not None:
+            if first == name and (owner := getattr(resource, rest, None) if rest else resource):
                 _adjust(owner, path, client._engine)
         return resource
 
@@ -91,35 +77,6 @@ def _adjust(resource: Any, path: str, engine: Engine) -> None:
 
 
 class _Client(Guarded):
+    _exchange = _Exchange
     beta, live = _resource("beta"), _resource("live")
     realtime, responses = _resource("realtime"), _resource("responses")
-
-    async def _guarded_request(
-        self, cast_to: Any, options: Any, stream: bool = False, stream_cls: Any = None
-    ) -> Any:
-        client: Any = self
-        request = super().request  # type: ignore[misc]
-        route = find_route(ROUTES, self._engine, client, options)
-        if route is None:
-            return await settled(request(cast_to, options, stream=stream, stream_cls=stream_cls))
-        options = options.model_copy()
-        cast_to = client._maybe_override_cast_to(cast_to, options)
-        if _FROM_HELPER in (options.headers or ()):
-            options.headers = {k: v for k, v in options.headers.items() if k != _FROM_HELPER}
-            route = dataclasses.replace(route, format=_HelpedResponses)
-        is_async = isinstance(self, _AsyncClient)
-        exchange = _Exchange(request, stream, self._engine, client, options, is_async)
-        result = await exchange.run(route, cast_to=cast_to, stream=stream, stream_cls=stream_cls)
-        if exchange.summary and hasattr(result, "http_response"):
-            result.call_summary = exchange.summary
-        return result
-
-
-class _SyncClient(_Client):
-    def request(self, *arguments: Any, **options: Any) -> Any:
-        return finish(self._guarded_request(*arguments, **options))
-
-
-class _AsyncClient(_Client):
-    async def request(self, *arguments: Any, **options: Any) -> Any:
-        return await self._guarded_request(*arguments, **options)
