@@ -55,7 +55,8 @@ class RLController(Controller):
         self.strategies = {fingerprint(s.text): s for s in [NONE, *offered]}
         self._reward = _resolve(reward) if isinstance(reward, str) else reward
         self._frozen, self._good_enough, self._explore = frozen, good_enough, explore
-        self._random = random.Random(seed)
+        # The system's generator has no state for forked workers to inherit and repeat.
+        self._random = random.SystemRandom() if seed is None else random.Random(seed)
         self._posteriors: dict[str, tuple[State, int, Posterior]] = {}
         self._alarms: defaultdict[tuple[str, bool], Alarm] = defaultdict(Alarm)
         self._half_life = half_life
@@ -103,7 +104,7 @@ class RLController(Controller):
         if not 0 <= reward <= 1:
             raise SafeguardError(f"feedback is a number from 0 to 1, not {reward!r}")
         choice = Choice.from_receipt(turn_id)
-        if not self._frozen and choice.strategy in self.strategies:
+        if choice and not self._frozen and choice.strategy in self.strategies:
             self._learn(choice, reward, FEEDBACK_WEIGHT, uses=0, flagged=False)
 
     def close(self) -> None:

@@ -4,6 +4,7 @@ Any worker can therefore take the feedback, at any time, and nothing is kept for
 """
 
 import base64
+import re
 from typing import NamedTuple, Self
 
 from safeguard.controller.rl.features import FEATURES
@@ -29,7 +30,10 @@ class Choice(NamedTuple):
         return f"{turn_id}.{packed.decode().rstrip('=')}"
 
     @classmethod
-    def from_receipt(cls, receipt: str) -> Self:
+    def from_receipt(cls, receipt: str) -> Self | None:
+        """None for a reply that the controller had no part in, as in observe mode."""
+        if re.fullmatch("[0-9a-f]{24}", receipt):
+            return None
         count = len(FEATURES)
         try:
             _, packed = receipt.split(".")
@@ -41,4 +45,4 @@ class Choice(NamedTuple):
                 return cls(model.decode(), key.hex(), features, bool(calm), bool(chosen))
         except ValueError:
             pass
-        raise SafeguardError("this is not the id of a reply that the RL controller learned from")
+        raise SafeguardError("this is not the id of a report; pass safeguard.report(reply).id")

@@ -84,9 +84,11 @@ class SQLiteStore:
         try:
             with closing(sqlite3.connect(self._path, TIMEOUT, isolation_level=None)) as db:
                 yield db
-        except sqlite3.OperationalError as error:
-            raise StoreUnavailableError(f"cannot use the store {self._path}: {error}") from error
         except sqlite3.DatabaseError as error:
+            # The plain code is for a query that does not fit the file's tables.
+            if type(error) is sqlite3.OperationalError and error.sqlite_errorname != "SQLITE_ERROR":
+                problem = f"cannot use the store {self._path}: {error}"
+                raise StoreUnavailableError(problem) from error
             raise StoreError(
                 f"the store {self._path} is damaged ({error}); restore it or move it away"
             ) from error
@@ -121,10 +123,12 @@ class RedisStore:
 
     @contextmanager
     def _translated(self) -> Iterator[None]:
-        from redis import RedisError
+        from redis.exceptions import AuthenticationError, NoPermissionError, RedisError
 
         try:
             yield
+        except (AuthenticationError, NoPermissionError) as error:
+            raise StoreError(f"the Redis store refuses these credentials: {error}") from error
         except RedisError as error:
             if "WRONGTYPE" in str(error):
                 raise StoreError(f"the Redis key {self._key} is damaged: not a hash") from error
