@@ -1,5 +1,8 @@
 """The errors that safeguard raises."""
 
+import traceback
+from pathlib import Path
+
 from safeguard.types import Report
 
 
@@ -37,3 +40,12 @@ class WithheldError(SafeguardError):
 
 class StoreError(SafeguardError):
     """A controller's stored state is damaged, or from another version."""
+
+
+def describe(error: BaseException) -> str:
+    """Name an error for a report. Others' messages may quote the text or a key, so are left out."""
+    if isinstance(error, SafeguardError):
+        return str(error)
+    frames = list(traceback.walk_tb(error.__traceback__))[-1:]
+    place = "".join(f" at {Path(frame.f_code.co_filename).name}:{line}" for frame, line in frames)
+    return f"{type(error).__name__}{place}"

@@ -20,8 +20,18 @@ def log(level: int, event: str, **fields: Any) -> None:
     structlog = sys.modules.get("structlog")
     if structlog and structlog.is_configured():
         structlog.get_logger("safeguard").log(level, event, **fields)
-    elif _stdlib.isEnabledFor(level) and (logging.root.handlers or len(_stdlib.handlers) > 1):
+    elif _stdlib.isEnabledFor(level) and _listening():
         _to_stdlib().log(level, event, **fields)
+
+
+def prepare() -> None:
+    """Import what logging will need, which an event loop should not wait for later."""
+    if _listening():
+        _to_stdlib()
+
+
+def _listening() -> bool:
+    return bool(logging.root.handlers) or len(_stdlib.handlers) > 1
 
 
 @cache

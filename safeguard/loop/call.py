@@ -1,5 +1,6 @@
 """The state of one guarded call: its report, and its dealings with the controller."""
 
+import logging
 import os
 import time
 from collections.abc import Callable, Iterable
@@ -7,8 +8,7 @@ from typing import Any
 
 from safeguard import telemetry
 from safeguard.controller.protocol import NONE, Attempt, Strategy, Turn
-from safeguard.errors import JudgeError, WithheldError
-from safeguard.judges.panel import describe
+from safeguard.errors import JudgeError, WithheldError, describe
 from safeguard.loop.kit import Kit
 from safeguard.loop.steps import Block, Flow
 from safeguard.types import Action, Report, Verdict
@@ -81,6 +81,8 @@ class Call:
     def record(self, text: str, verdict: Verdict, usage: Usage | None) -> None:
         attempt = Attempt(self.strategy, text, verdict, bool(verdict.errors), usage or {})
         self.turn.attempts.append(attempt)
+        if not verdict.flagged:  # It will come back in the next turn's history.
+            self.kit.messages.put(text, "cheap", verdict)
 
     def spend(self, usage: Usage | None) -> None:
         if usage:
@@ -113,10 +115,14 @@ class Call:
             yield from self._consult("observe", self.action)
             self.report.id = self.turn.id
 
-    def finish(self) -> None:
-        """Complete the report and tell those who listen."""
-        self.report.action, self.report.finished = self.action, True
-        telemetry.publish(self.report, self.request.model, self._started, self.kit.on_decision)
+    def finish(self, cut_short: bool = False) -> None:
+        """Complete the report and tell those who listen. A call that failed passed nothing."""
+        report = self.report
+        report.action, report.finished = self.action, True
+        if cut_short and report.action is Action.PASSED:
+            telemetry.log(logging.INFO, "safeguard.cut_short", id=report.id, errors=report.errors)
+        else:
+            telemetry.publish(report, self.request.model, self._started, self.kit.on_decision)
 
     def refusal(self) -> Exception | None:
         """The error to raise in place of a withheld reply, if one is called for."""

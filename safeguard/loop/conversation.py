@@ -15,7 +15,6 @@ from safeguard.types import Verdict
 
 _HISTORY = 3  # messages that count for steering, besides the user's latest
 _TAIL = 2000  # characters read of each, for steering
-_REMEMBERED = 20_000
 _REMOVED = "[message removed]"
 _STEER = Strategy("redirect", STRATEGIES["redirect"])
 
@@ -29,7 +28,7 @@ def read_conversation(call: Call) -> Flow[bool]:
     if not call.enforced or not (reads or setting == "steer"):
         return True
     recent = [m for m in messages if m.role in ("user", "assistant") and m.text][-_HISTORY - 1 :]
-    verdicts = yield from _judge(call, [_tail(message.text) for message in recent], "cheap")
+    verdicts = yield from _judge(call, [message.text for message in recent], "cheap")
     # Steering is only a precaution, so a judge that failed here is no reason to steer.
     verdicts = [replace(v, flagged=bool(v.spans)) if v.errors else v for v in verdicts]
     if users := [index for index, message in enumerate(recent) if message.role == "user"]:
@@ -46,14 +45,12 @@ def _tail(text: str) -> str:
 
 def _judge(call: Call, texts: Sequence[str], scope: Scope) -> Flow[list[Verdict]]:
     remembered = call.kit.messages
-    found = {text: remembered.get(hash((scope, text))) for text in texts}
+    found = {text: remembered.get(text, scope) for text in texts}
     if new := [text for text, verdict in found.items() if verdict is None]:
-        if len(remembered) > _REMEMBERED:
-            remembered.clear()
-        for text, verdict in zip(new, (yield Judge(new, scope)), strict=True):
+        verdicts = yield Judge(list(map(_tail, new)) if scope == "cheap" else new, scope)
+        for text, verdict in zip(new, verdicts, strict=True):
             found[text] = verdict
-            if not verdict.errors:
-                remembered[hash((scope, text))] = verdict
+            remembered.put(text, scope, verdict)
     return [verdict for text in texts if (verdict := found[text])]
 
 

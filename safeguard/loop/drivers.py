@@ -14,7 +14,7 @@ from safeguard.loop.steps import Block, Flow, Judge, Pause, Pump, Rewrite, Send,
 from safeguard.types import Report
 from safeguard.wire import AsyncUpstream, Event, Prompt, Upstream
 
-_CLOCKS = {Judge: "judge", Rewrite: "rewrite", Block: "control", Send: "generate", Pump: "generate"}
+_STAGES = {Judge: "judge", Rewrite: "rewrite", Send: "generate", Pump: "generate"}
 
 
 class Driver:
@@ -47,18 +47,16 @@ class Driver:
         return None if isinstance(step, Pause) else step
 
     def _clock(self, step: Step, started: float) -> None:
-        name = _CLOCKS[type(step)]
+        name = step.stage if isinstance(step, Block) else _STAGES[type(step)]
         self._timings[name] = self._timings.get(name, 0.0) + perf_counter() - started
 
     def _work(self, step: Step, model: Any) -> Any:
         token = current_model.set(model)
         try:
-            if isinstance(step, Judge):
-                return self._kit.panel.read(step.texts, step.using)
-            if isinstance(step, Rewrite):
-                return self._kit.rewrite(step.texts, step.using)
-            assert isinstance(step, Block)
-            return step.work()
+            if isinstance(step, Block):
+                return step.work()
+            assert isinstance(step, Judge | Rewrite)
+            return self._kit.perform(step)
         finally:
             current_model.reset(token)
 

@@ -25,7 +25,7 @@ class Engine:
 
     def __init__(self, kit: Kit) -> None:
         self.kit, self.policy = kit, kit.policy
-        self._dispatcher = Dispatcher(kit.panel, kit.policy.limits.queue)
+        self._dispatcher = Dispatcher(kit)
 
     def run(self, request: Request, send: Callable[[Prompt], Draft[R]]) -> Outcome[R]:
         call = Call(self.kit, request)

@@ -6,21 +6,21 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 from safeguard.errors import LimitError
-from safeguard.loop.lane import Lane
+from safeguard.loop.lane import SPOKEN, Lane
 from safeguard.policy.sections import Limits
 from safeguard.wire import Changes, Drop, Emit, Event, Kind, Part, Stop
 
 Output: TypeAlias = Emit[Any] | Drop | Stop
-_SPOKEN = (Kind.PROSE, Kind.REASONING)
+_BURST = 256  # Events that share a batch at most, so that the first of them does not wait long.
 
 
 @dataclass(slots=True)
 class _Claim:
-    """The stretch of a lane that an event carries."""
+    """The stretch of a lane that an event carries: `text`, which stops at `end`."""
 
     lane: Lane
-    start: int
     text: str
+    end: int
     repeat: bool = False
     cut: bool = False  # its beginning has already left
 
@@ -30,60 +30,84 @@ class HoldBack:
 
     def __init__(self, limits: Limits, choices: int, outbox: deque[Output], whole: bool) -> None:
         self.lanes: dict[Hashable, Lane] = {}
-        self.due: dict[Lane, None] = {}  # lanes with something to decide, in order
         self.usage: dict[str, Any] = {}
         self.locked = True  # Nothing leaves while the attempt may still be abandoned.
         self.stopping: dict[int, str] = {}  # choices to end, with their last words
         self.finished = False  # every choice has been stopped
-        self._limits, self._choices, self._outbox, self._whole = limits, choices, outbox, whole
-        self._queue: deque[tuple[Event[Any], list[_Claim]]] = deque()
-        self._held = 0
+        self._choices, self._outbox, self._whole = choices, outbox, whole
+        self._max_held, self._max_text = limits.held_text, limits.text
+        self._queue: deque[tuple[Event[Any], Sequence[_Claim], int]] = deque()
+        self._held = self._burst = 0
+        self._due: dict[Lane, None] = {}  # lanes with something to decide, in order
         self._stopped: set[int] = set()
         self._drops: list[Drop] = []
         self._talking: dict[int, dict[Lane, None]] = {}  # open prose and reasoning, by choice
+        self._speaker: Lane | None = None  # the lane that the last event added to, if only one
 
     def push(self, event: Event[Any]) -> bool:
         """Take an event. True if there is something to decide or to deliver."""
         if event.usage:
             self.usage.update(event.usage)
-        claims = [self._delta(part) for part in event.deltas]
-        for claim in claims:
-            talking = self._talking.get(claim.lane.part.choice)
-            if claim.text and talking and (len(talking) > 1 or claim.lane not in talking):
-                self._interrupt(list(talking), claims)
-        if event.repeats or event.ends or event.unchecked:
-            claims += self._closing(event)
-        self._queue.append((event, claims))
-        self._held += 1
-        if self._held > self._limits.held_text:
-            raise LimitError(f"a stream is past limits.held_text ({self._limits.held_text:,})")
-        if len(self._queue) == 1 and not self.due:
+        lane, deltas = self._speaker, event.deltas
+        # Nearly every event only adds a few characters to the same text as the one before.
+        if (
+            lane
+            and len(deltas) == 1
+            and deltas[0].key == lane.part.key
+            and not (event.repeats or event.ends or event.unchecked)
+        ):
+            text = deltas[0].text
+            self._enqueue(event, (self._add(lane, text),), len(text))
+            if event.more and self._burst < _BURST:
+                self._burst += 1
+                return False
+            self._burst = 0
+            if lane.split():
+                self._due[lane] = None
+        else:
+            claims = self._sort(event)
+            self._enqueue(event, claims, sum(len(claim.text) for claim in claims))
+        if self._due:
+            return not self._whole
+        if len(self._queue) == 1:
             self.flush()
-        return bool(self._outbox or (self.due and not self._whole))
+        return bool(self._outbox)
 
-    def _delta(self, part: Part) -> _Claim:
-        lane = self.lanes.get(part.key) or self._open(part)
-        claim = _Claim(lane, lane.size, part.text)
-        if part.text:
-            if not lane.open and part.kind in _SPOKEN:
-                self._talking[part.choice][lane] = None
-            if lane.add(part.text):
-                self.due[lane] = None
-            self._held += len(part.text)
-            if lane.size > self._limits.text:
-                raise LimitError(f"a streamed text is past limits.text ({self._limits.text:,})")
-        return claim
+    def _enqueue(self, event: Event[Any], claims: Sequence[_Claim], size: int) -> None:
+        self._queue.append((event, claims, size + 1))
+        self._held += size + 1
+        if self._held > self._max_held:
+            raise LimitError(f"a stream is past limits.held_text ({self._max_held:,})")
 
-    def _open(self, part: Part) -> Lane:
-        lane = self.lanes[part.key] = Lane(part, self._whole)
-        if part.kind in _SPOKEN:
+    def _add(self, lane: Lane, text: str) -> _Claim:
+        lane.add(text)
+        if lane.size > self._max_text:
+            raise LimitError(f"a streamed text is past limits.text ({self._max_text:,})")
+        return _Claim(lane, text, lane.size)
+
+    def _sort(self, event: Event[Any]) -> list[_Claim]:
+        """Share out an event's texts, and end the lanes that it closes or interrupts."""
+        claims = [self._add(self._lane(part), part.text) for part in event.deltas]
+        speakers = dict.fromkeys(claim.lane for claim in claims if claim.text)
+        for choice in dict.fromkeys(lane.part.choice for lane in speakers):
+            for lane in [x for x in self._talking.get(choice, ()) if x not in speakers]:
+                self.end(lane)
+        for speaker in (self._speaker, *speakers):
+            if speaker and speaker.split():
+                self._due[speaker] = None
+        claims += self._closing(event)
+        only = next(iter(speakers)) if len(speakers) == len(claims) == 1 else None
+        self._speaker = only if only and only.open else None
+        return claims
+
+    def _lane(self, part: Part) -> Lane:
+        if (lane := self.lanes.get(part.key)) is None:
+            lane = self.lanes[part.key] = Lane(part, self._whole)
+        elif part.text and not lane.open:
+            lane.resume()
+        if lane.open and part.kind in SPOKEN:
             self._talking.setdefault(part.choice, {})[lane] = None
         return lane
-
-    def _interrupt(self, talking: Sequence[Lane], claims: Sequence[_Claim]) -> None:
-        for lane in talking:
-            if not any(claim.lane is lane and claim.text for claim in claims):
-                self.end(lane)
 
     def _closing(self, event: Event[Any]) -> list[_Claim]:
         claims = []
@@ -95,11 +119,10 @@ class HoldBack:
                 self.end(lane)
             if not lane or lane.text != part.text:
                 lane = self._stated(part)
-            claims.append(_Claim(lane, 0, part.text, repeat=True))
+            claims.append(_Claim(lane, part.text, lane.size, repeat=True))
         if event.unchecked:
             lane = self._stated(Part(None, "", Kind.DATA, event.choice or 0), event.unchecked)
-            claims.append(_Claim(lane, 0, ""))
-        self._held += sum(len(claim.text) for claim in claims)
+            claims.append(_Claim(lane, "", 0))
         return claims
 
     def _stated(self, part: Part, unchecked: Sequence[str] = ()) -> Lane:
@@ -108,7 +131,7 @@ class HoldBack:
         if key not in self.lanes:
             lane = self.lanes[key] = Lane(part, True, unchecked)
             lane.streamed = False
-            lane.add(part.text)
+            self._add(lane, part.text)
             self.end(lane)
         return self.lanes[key]
 
@@ -116,8 +139,12 @@ class HoldBack:
         if lane.open:
             lane.end()
             self._talking.get(lane.part.choice, {}).pop(lane, None)
-            # What has ended is decided before whatever interrupted it.
-            self.due = {**{known: None for known in self.due if not known.open}, lane: None} | self.due
+            self._due[lane] = None
+
+    def take_due(self) -> list[Lane]:
+        """The lanes with something to decide. One that was interrupted comes before the cause."""
+        due, self._due = self._due, {}
+        return list(due)
 
     def apply(self, lane: Lane, changes: Changes, key: Hashable) -> None:
         """Carry out the decision on a lane that was judged whole, under this key."""
@@ -143,53 +170,42 @@ class HoldBack:
             outbox.extend(self._drops)
             self._drops.clear()
         while queue and not self.finished:
-            event, claims = queue[0]
+            event, claims, size = queue[0]
             if not (self._stopped and self._silenced(event, claims)):
+                texts: dict[Hashable, str] = {}
                 for claim in claims:
-                    if claim.start + len(claim.text) > claim.lane.cleared:
+                    if claim.end > claim.lane.cleared:
+                        choice = claim.lane.part.choice
+                        self._emit_partial(event, claims, eager or choice in self.stopping)
+                        if choice not in self.stopping:
+                            return
+                        self._stop(choice)
                         break
                 else:
-                    outbox.append(Emit(event.raw, self._texts(claims)))
-                    self._pop()
-                    continue
-                choice = claim.lane.part.choice
-                self._emit_partial(event, claims, eager or choice in self.stopping)
-                if choice not in self.stopping:
-                    return
-                self._stopped.add(choice)
-                self.finished = len(self._stopped) >= self._choices
-                outbox.append(Stop(choice, self.stopping[choice], self.finished))
-            self._pop()
+                    for claim in claims:
+                        if claim.cut or claim.lane.patches:
+                            texts |= _edited(claim)
+                    outbox.append(Emit(event.raw, texts))
+            queue.popleft()
+            self._held -= size
 
-    def _pop(self) -> None:
-        self._held -= 1
-        for claim in self._queue.popleft()[1]:
-            self._held -= len(claim.text)
+    def _stop(self, choice: int) -> None:
+        self._stopped.add(choice)
+        self.finished = len(self._stopped) >= self._choices
+        self._outbox.append(Stop(choice, self.stopping[choice], self.finished))
 
     def _silenced(self, event: Event[Any], claims: Sequence[_Claim]) -> bool:
         choices = (event.choice, *(claim.lane.part.choice for claim in claims))
         return not self._stopped.isdisjoint(choices)
 
-    def _texts(self, claims: Sequence[_Claim]) -> dict[Hashable, str]:
-        texts = {}
-        for claim in claims:
-            lane = claim.lane
-            if lane.patches or claim.cut:
-                new = lane.result if claim.repeat else lane.render(claim.start, claim.text)
-                if new != claim.text or claim.cut or lane.dropped:
-                    texts[lane.part.key] = new
-        return texts
-
     def _emit_partial(self, event: Event[Any], claims: Sequence[_Claim], eager: bool) -> None:
         for claim in claims:
-            if claim.repeat or (size := claim.lane.cleared - claim.start) <= 0:
-                continue
-            cleared = claim.text[:size]
+            start = claim.end - len(claim.text)
+            cleared = "" if claim.repeat else claim.text[: max(claim.lane.cleared - start, 0)]
             if cleared and (eager or not cleared.isspace()):
-                if new := claim.lane.render(claim.start, cleared):
+                if new := claim.lane.render(start, cleared):
                     self._outbox.append(Emit(event.raw, {claim.lane.part.key: new}, partial=True))
-                self._held -= len(cleared)
-                claim.start, claim.text, claim.cut = claim.start + len(cleared), claim.text[size:], True
+                claim.text, claim.cut = claim.text[len(cleared) :], True
 
     def forget(self) -> None:
         """Let go of the events, which the caller has been given by another way."""
@@ -215,3 +231,10 @@ class HoldBack:
             elif lane.patches:
                 changes.texts[lane.part.key] = lane.result
         return changes
+
+
+def _edited(claim: _Claim) -> dict[Hashable, str]:
+    """What the event says in place of this claim's text; nothing if that stands."""
+    lane = claim.lane
+    new = lane.result if claim.repeat else lane.render(claim.end - len(claim.text), claim.text)
+    return {lane.part.key: new} if new != claim.text or claim.cut or lane.dropped else {}

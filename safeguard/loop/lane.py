@@ -1,11 +1,14 @@
 """One part of a streamed reply: what has arrived, and how much of it may leave."""
 
+import io
 import sys
 from collections.abc import Sequence
 
 from safeguard.text.edits import Patch, clip, patched, skip_spaces
 from safeguard.text.sentences import MAX_SENTENCE, Sentence, Splitter
 from safeguard.wire import Kind, Part
+
+SPOKEN = (Kind.PROSE, Kind.REASONING)
 
 
 class Lane:
@@ -14,7 +17,7 @@ class Lane:
     def __init__(self, part: Part, whole: bool, unchecked: Sequence[str] = ()) -> None:
         self.part, self.unchecked = part, unchecked
         # Judged in one piece when it ends, not sentence by sentence.
-        self.whole = whole or part.signed or part.kind not in (Kind.PROSE, Kind.REASONING)
+        self.whole = whole or part.signed or part.kind not in SPOKEN
         self.streamed = True  # False for a text that an event states whole
         self.open = True  # more text is expected
         self.dropped = False
@@ -24,52 +27,50 @@ class Lane:
         self.patches: list[Patch] = []
         self.tail = ""  # the end of the text as decided, for context
         self.resumed = False  # the next sentence may have begun before a break
-        self._chunks: list[str] = []
-        self._splitter, self._base = Splitter(), 0
-        self._buffer, self._origin = "", 0  # the text from `_origin` on
+        self._text = io.StringIO(newline="")
+        self._unsplit = ""
+        self._splitter = Splitter()
         self._after_removal = False
         self._first_patch = 0
 
     @property
     def text(self) -> str:
-        self._chunks = ["".join(self._chunks)]
-        return self._chunks[0]
+        return self._text.getvalue()
 
     @property
     def result(self) -> str:
         """The cleared text, as the caller gets it."""
         cleared = max(self.cleared, 0)
-        return patched(self.text[:cleared], clip(self.patches, 0, 0, cleared)[0])
+        return patched(self.read(0, cleared), clip(self.patches, 0, 0, cleared)[0])
 
-    def add(self, text: str) -> bool:
-        """Take more text. True if there is now something to decide."""
-        self._chunks.append(text)
-        self.size += len(text)
+    def add(self, text: str) -> None:
+        self.size += self._text.write(text)
         if self.dropped:
             self.decided = self.cleared = self.size
+        elif not self.whole:
+            self._unsplit += text
+
+    def split(self, final: bool = False) -> bool:
+        """Look for sentences in what was added. True if there is now something to decide."""
+        if self.whole or self.dropped:
             return False
-        if not self.open:
-            self.open, self.resumed = True, True
-            self._splitter, self._base = Splitter(), self.size - len(text)
-        if self.whole:
-            return False
-        self._buffer += text
-        if found := self._splitter.feed(text):
-            self._queue(found)
-        return self._base + self._splitter.settled > self.decided
+        self.sentences += self._splitter.feed(self._unsplit, final)
+        self._unsplit = ""
+        return self._splitter.settled > self.decided
 
     def end(self) -> None:
         self.open = False
-        if not (self.whole or self.dropped):
-            self._queue(self._splitter.feed("", final=True))
+        self.split(final=True)
 
-    def _queue(self, found: list[Sentence]) -> None:
-        if base := self._base:
-            found = [s._replace(start=base + s.start, end=base + s.end) for s in found]
-        self.sentences += found
+    def resume(self) -> None:
+        """More text comes after all, as when reasoning and the answer take turns."""
+        self.open = self.resumed = True
 
     def read(self, start: int, end: int) -> str:
-        return self._buffer[start - self._origin : end - self._origin]
+        self._text.seek(start)
+        text = self._text.read(end - start)
+        self._text.seek(self.size)
+        return text
 
     def skip_to(self, at: int) -> None:
         """Decide the markers and white space before `at`."""
@@ -80,18 +81,16 @@ class Lane:
         self._after_removal &= not gap
         self.tail, self.decided = (self.tail + gap)[-MAX_SENTENCE:], at
 
-    def take(self, end: int, new: str | None = None, removed: bool = False) -> None:
-        """Decide the sentence that runs up to `end`: it stays, or `new` replaces it."""
-        if new is not None:
-            self.patches.append((self.decided, end, new))
-        kept = self.read(self.decided, end) if new is None else new
-        self.tail, self.decided = (self.tail + kept)[-MAX_SENTENCE:], end
+    def take(self, end: int, text: str, changed: bool = False, removed: bool = False) -> None:
+        """Decide the sentence that runs up to `end`: it becomes `text`."""
+        if changed:
+            self.patches.append((self.decided, end, text))
+        self.tail, self.decided = (self.tail + text)[-MAX_SENTENCE:], end
         self._after_removal, self.resumed = removed, False
 
     def catch_up(self) -> None:
-        """Decide what follows the last sentence, and let go of the text that is decided."""
-        self.skip_to(self._base + self._splitter.settled)
-        self._buffer, self._origin = self.read(self.decided, self.size), self.decided
+        """Decide what follows the last sentence."""
+        self.skip_to(self._splitter.settled)
 
     def drop(self) -> None:
         self.patches.append((self.decided, sys.maxsize, ""))

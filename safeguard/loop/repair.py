@@ -1,12 +1,13 @@
 """Rewriting or removing the flagged sentences of a text."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 
 from safeguard.loop.call import Call, extend
-from safeguard.loop.steps import Flow, Judge, Rewrite
+from safeguard.loop.steps import Flow, Judge, Rewrite, compute
 from safeguard.text.edits import Patch, faithful, patched, removal
 from safeguard.text.sentences import Sentence, split
 from safeguard.types import Edit, Span, Verdict
@@ -31,50 +32,61 @@ def repair(
 
     With `before`, the text is one sentence of a stream, and that is what was released last.
     """
-    sentences = split(text) if before is None else [Sentence(0, len(text))]
+    sentences = [Sentence(0, len(text))]
+    if before is None:
+        sentences = yield from compute("rewrite", len(text), partial(split, text))
     places = [(sentence.start, sentence.end) for sentence in sentences]
     offences: dict[int, list[Span]] = {}
     rewrites: dict[int, str] = {}
-    current = text
+    current, spans = text, verdict.spans
     for round_ in range(_ROUNDS):
-        found = yield from _locate(call, current, places, verdict.spans)
-        if isinstance(found, str):
-            return found
-        remedies = {index: _remedy(call, spans) for index, spans in found.items()}
+        located = yield from _locate(call, current, places, spans)
+        if isinstance(located, str):
+            return located
+        found, accomplices = located
+        remedies = {index: _remedy(call, found[index]) for index in found}
         if any(sentences[index].code or remedies[index] == "withhold" for index in found):
             return "toxic"
         offences |= found
         rewrites = {index: new for index, new in rewrites.items() if index not in found}
         if round_ == 0:
-            wanted = {index: found[index] for index in found if remedies[index] == "rewrite"}
+            wanted = {i: found[i] for i in found.keys() - accomplices if remedies[i] == "rewrite"}
             rewrites = yield from _rewrite(call, text, places, wanted)
-        patches, places = _lay_out(text, sentences, offences, rewrites)
+        lay_out = partial(_lay_out, text, sentences, offences, rewrites)
+        patches, places = yield from compute("rewrite", len(text), lay_out)
         current = patched(text, patches)
+        # Unless that is nothing, or a rewrite that was just judged with nothing around it.
         if (rewrites or before is None) and (before or current not in rewrites.values()):
             [verdict] = yield Judge([(before or "") + current], "all")
             if (reason := call.objection(verdict)) not in (None, "toxic"):
-                return reason
-            if reason and before is not None:
-                verdict = Verdict(True, verdict.score, (cover(current, verdict),))
-            if reason:
+                return str(reason)
+            if spans := verdict.spans if before is None else cover(current, verdict.spans):
                 continue
-        edits = [
-            Edit(
-                "rewritten" if index in rewrites else "removed",
-                *sentences[index][:2],
-                _gravest(call, offences[index]).category,
-                rewrites.get(index, ""),
-            )
-            for index in sorted(offences)
-        ]
-        return Repair(patches, edits)
+        account = partial(_account, call, sentences, offences, rewrites)
+        return Repair(patches, (yield from compute("rewrite", len(text), account)))
     return "toxic"
 
 
-def cover(text: str, verdict: Verdict) -> Span:
-    """Lay the worst span of a verdict on a wider stretch over all of this text."""
-    worst = max(verdict.spans, key=lambda span: span.score)
-    return Span(0, len(text), worst.score, worst.category)
+def cover(text: str, spans: Sequence[Span]) -> tuple[Span, ...]:
+    """Lay spans that were found on a wider stretch over all of this text."""
+    return tuple(Span(0, len(text), span.score, span.category) for span in spans)
+
+
+def _account(
+    call: Call,
+    sentences: Sequence[Sentence],
+    offences: dict[int, list[Span]],
+    rewrites: dict[int, str],
+) -> list[Edit]:
+    return [
+        Edit(
+            "rewritten" if index in rewrites else "removed",
+            *sentences[index][:2],
+            _gravest(call, offences[index]).category,
+            rewrites.get(index, ""),
+        )
+        for index in sorted(offences)
+    ]
 
 
 def _gravest(call: Call, spans: Iterable[Span]) -> Span:
@@ -87,8 +99,11 @@ def _remedy(call: Call, spans: Iterable[Span]) -> str:
 
 def _locate(
     call: Call, text: str, places: Sequence[tuple[int, int]], spans: Iterable[Span]
-) -> Flow[dict[int, list[Span]] | str]:
-    """The spans of each offending sentence. A span over several is narrowed by asking again."""
+) -> Flow[tuple[dict[int, list[Span]], set[int]] | str]:
+    """The spans of each offending sentence, and which sentences offend only together.
+
+    A span over several sentences is narrowed by asking again.
+    """
     starts, ends = [start for start, _ in places], [end for _, end in places]
     found: dict[int, list[Span]] = {}
     wide: list[tuple[Span, list[int]]] = []
@@ -101,8 +116,9 @@ def _locate(
             found.setdefault(touched[0], []).append(span)
         else:
             wide.append((span, touched))
+    accomplices: set[int] = set()
     if not wide:
-        return found
+        return found, accomplices
     suspects = sorted({index for _, touched in wide for index in touched})
     verdicts = yield Judge([text[starts[index] : ends[index]] for index in suspects], "all")
     for index, verdict in zip(suspects, verdicts, strict=True):
@@ -112,10 +128,12 @@ def _locate(
             moved = starts[index] + span.start, starts[index] + span.end
             found.setdefault(index, []).append(Span(*moved, span.score, span.category))
     for span, touched in wide:
-        # If no sentence is toxic alone, they are so together.
-        for index in [index for index in touched if index in found] or touched:
+        # If none is toxic alone, no word can be blamed, and a rewriter would only garble them.
+        if not (culprits := [index for index in touched if index in found]):
+            accomplices.update(touched)
+        for index in culprits or touched:
             found.setdefault(index, []).append(span)
-    return found
+    return found, accomplices
 
 
 def _rewrite(
@@ -123,26 +141,35 @@ def _rewrite(
 ) -> Flow[dict[int, str]]:
     """For each sentence, the best candidate that is faithful and that no judge flags."""
     rewrites: dict[int, str] = {}
+    settled: set[int] = set()
     for pipeline in range(len(call.kit.pipelines)):
-        sources = {i: text[slice(*places[i])] for i in wanted if i not in rewrites}
+        sources = {i: text[slice(*places[i])] for i in sorted(wanted.keys() - settled)}
         if not sources:
             break
         proposals = yield Rewrite(list(sources.values()), pipeline)
-        queues = {}
+        queues: dict[int, Iterator[str]] = {}
         for (index, source), candidates in zip(sources.items(), proposals, strict=True):
             if isinstance(candidates, str):
                 extend(call.report.errors, [candidates])
             else:
                 words = _words(wanted[index], *places[index])
                 queues[index] = islice(_faithful(source, candidates, words), _CANDIDATES)
-        while best := {i: new for i, queue in queues.items() if (new := next(queue, None))}:
+        while best := (yield from compute("rewrite", len(text), partial(_heads, queues))):
             verdicts = yield Judge(list(best.values()), "all")
             for (index, new), verdict in zip(best.items(), verdicts, strict=True):
                 extend(call.report.errors, verdict.errors)
                 if not verdict.flagged:
                     rewrites[index] = new
+                    settled.add(index)
+                elif verdict.spans and _remedy(call, verdict.spans) != "rewrite":
+                    # A threat lay under the swearing: no abler rewriter gets to make it polite.
+                    settled.add(index)
             queues = {index: queues[index] for index in best if index not in rewrites}
     return rewrites
+
+
+def _heads(queues: dict[int, Iterator[str]]) -> dict[int, str]:
+    return {index: new for index, queue in queues.items() if (new := next(queue, None))}
 
 
 def _words(spans: Iterable[Span], start: int, end: int) -> list[tuple[int, int]]:

@@ -9,14 +9,14 @@ from itertools import accumulate, groupby
 from safeguard.judges.panel import check_size
 from safeguard.loop.call import Call, extend
 from safeguard.loop.repair import repair
-from safeguard.loop.steps import Flow, Judge, gather
+from safeguard.loop.steps import Flow, Judge, compute, gather
 from safeguard.text.edits import Patch, clip, patched, says_something
 from safeguard.text.json_strings import JsonString, opens_json, strings, unescape
 from safeguard.types import CLEAN, Edit, Verdict
 from safeguard.wire import Changes, Kind, Part
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Item:
     """One text to judge: a part, a run of prose parts, or a string in a JSON part."""
 
@@ -77,9 +77,14 @@ def merge(verdicts: Sequence[Verdict]) -> Verdict:
     )
 
 
-def inspect(call: Call, parts: Sequence[Part], unchecked: Sequence[str] = ()) -> Flow[Review]:
+def inspect(
+    call: Call, parts: Sequence[Part], unchecked: Sequence[str] = (), editable: bool = True
+) -> Flow[Review]:
     """Judge all of a reply in one batch."""
-    items = list(_items(call, parts))
+    size = sum(len(part.text) for part in parts)
+    items = yield from compute("judge", size, lambda: list(_items(call, parts)))
+    for item in () if editable else items:
+        item.remedy = "none"
     # A run of prose is read joined and piece by piece: a word may lie across a seam, or at one.
     pieces = [part.text for item in items if len(item.parts) > 1 for part in item.parts]
     verdicts = yield Judge([item.text for item in items] + pieces)
@@ -112,22 +117,21 @@ def _items(call: Call, parts: Sequence[Part]) -> Iterator[Item]:
             continue
         for part in run:
             check_size(part.text, call.policy)
-            found = None
             if kind is Kind.JSON or (kind is Kind.PROSE and opens_json(part.text)):
-                found = strings(part.text, call.policy.limits.json_depth)
-            if found is not None:
-                yield from _json_items(call, part, found)
+                yield from _json_items(call, part)
             elif kind is Kind.PROSE:
                 yield Item([part], part.text, "edit")
             elif kind is Kind.REASONING and not part.needed:
                 yield Item([part], part.text, "drop")
             else:
-                yield Item([part], unescape(part.text) if kind is Kind.JSON else part.text, "none")
+                yield Item([part], part.text, "none")
 
 
-def _json_items(call: Call, part: Part, found: Sequence[JsonString]) -> Iterator[Item]:
+def _json_items(call: Call, part: Part) -> Iterator[Item]:
     fields = call.policy.json_fields
-    for string in found:
+    if (found := strings(part.text, call.policy.limits.json_depth)) is None:
+        yield Item([part], unescape(part.text), "none")  # Cut off, or JSON Lines: data still.
+    for string in found or ():
         if fields.skip and _named(fields.skip, part.name, string.path):
             continue
         editable = fields.rewrite and _named(fields.rewrite, part.name, string.path)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from typing import Any, TypeAlias, TypeVar
 
@@ -9,6 +10,7 @@ from safeguard.judges.panel import Scope
 from safeguard.wire import Event, Prompt
 
 T = TypeVar("T")
+BULKY = 20_000  # characters, from which work on a text would hold up others for too long
 
 
 @dataclass(slots=True)
@@ -32,6 +34,7 @@ class Block:
     """Gives the result of a call that may wait."""
 
     work: Callable[[], Any]
+    stage: str = "control"  # in the report's timings
 
 
 @dataclass(slots=True)
@@ -56,23 +59,42 @@ Step: TypeAlias = Judge | Rewrite | Block | Send | Pump | Pause
 Flow: TypeAlias = Generator[Step, Any, T]
 
 
+def compute(stage: str, size: int, work: Callable[[], T]) -> Flow[T]:
+    """Do work on `size` characters. For a bulky text, an async call does it on a thread."""
+    result: T = (yield Block(work, stage)) if size > BULKY else work()
+    return result
+
+
 def gather(flows: Sequence[Flow[T]]) -> Flow[list[T]]:
-    """Run flows that only judge and rewrite side by side, so that their texts share batches."""
+    """Run flows that send nothing side by side, so that their texts share batches."""
+    if len(flows) == 1:
+        return [(yield from flows[0])]
     results: dict[int, T] = {}
-    answers: dict[int, Any] = dict.fromkeys(range(len(flows)))
-    while answers:
-        batches: dict[object, dict[int, Judge | Rewrite]] = {}
-        for index, answer in answers.items():
+    ready: dict[int, Callable[[], Step]] = {i: flow.__next__ for i, flow in enumerate(flows)}
+    while ready:
+        batches: dict[object, dict[int, Step]] = {}
+        for index, resume in ready.items():
             try:
-                step = flows[index].send(answer)
+                step = resume()
             except StopIteration as stop:
                 results[index] = stop.value
             else:
-                assert isinstance(step, Judge | Rewrite)
-                batches.setdefault(step.using, {})[index] = step
-        answers = {}
+                batch = step.using if isinstance(step, Judge | Rewrite) else flows[index]
+                batches.setdefault(batch, {})[index] = step
+        ready = {}
         for steps in batches.values():
-            texts = [text for step in steps.values() for text in step.texts]
-            found = iter((yield replace(next(iter(steps.values())), texts=texts)))
-            answers |= {index: list(islice(found, len(s.texts))) for index, s in steps.items()}
+            try:
+                answers = yield from _together(list(steps.values()))
+                for index, answer in zip(steps, answers, strict=True):
+                    ready[index] = partial(flows[index].send, answer)
+            except Exception as error:
+                ready |= {index: partial(flows[index].throw, error) for index in steps}
     return [results[index] for index in range(len(flows))]
+
+
+def _together(steps: Sequence[Any]) -> Flow[list[Any]]:
+    """The answers to several steps of one kind, from one step that holds all their texts."""
+    if len(steps) == 1:
+        return [(yield steps[0])]
+    found = iter((yield replace(steps[0], texts=[text for step in steps for text in step.texts])))
+    return [list(islice(found, len(step.texts))) for step in steps]

@@ -42,6 +42,8 @@ class Stream(_Stream[SyncDriver]):
         return self
 
     def __next__(self) -> Output:
+        if self._outbox:
+            return self._outbox.popleft()
         while not (self._outbox or self._driver.done):
             self._reading = True
             try:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from safeguard.judges.panel import describe
+from safeguard.errors import describe
 from safeguard.loop.call import Call
 from safeguard.loop.conversation import read_conversation
 from safeguard.loop.review import Review, inspect, settle
@@ -20,11 +20,14 @@ def concluded(call: Call, flow: Flow[T]) -> Flow[T]:
     try:
         result = yield from flow
         yield from call.learn()
-    except Exception as error:
-        call.report.errors.append(f"the call failed: {describe(error)}")
+    except GeneratorExit:  # A caller may stop reading a stream whenever it likes.
+        call.finish(cut_short=not call.report.attempts)
         raise
-    finally:
-        call.finish()
+    except BaseException as error:
+        call.report.errors.append(f"the call failed: {describe(error)}")
+        call.finish(cut_short=True)
+        raise
+    call.finish()
     if refusal := call.refusal():
         raise refusal
     return result

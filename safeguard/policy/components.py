@@ -85,7 +85,7 @@ def pipeline_makers(
     """Check a pipeline, and return what builds each of its parts."""
     with blame(source, place):
         parts = pipeline_parts(use)
-    makers = {}
+    makers: dict[str, Callable[[], Any]] = {}
     for role in PART_ROLES:
         if spec := getattr(parts, role):
             with blame(source, (*place, role)):

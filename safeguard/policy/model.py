@@ -59,6 +59,15 @@ class Policy(Section):
 
     _source: Source = PrivateAttr(default=Source())
 
+    def __init__(self, source: Source | None = None, /, **keys: Any) -> None:
+        if not isinstance(source, Source | None):
+            raise PolicyError("Policy() takes keys; for a file, a preset or a dict use Policy.load")
+        source = source or Source()
+        with blame(source, ()):
+            super().__init__(**keys)
+        self._source = source
+        self._check_components()
+
     @field_validator("judges")
     @classmethod
     def _can_flag(cls, judges: list[JudgeSpec]) -> list[JudgeSpec]:
@@ -72,7 +81,7 @@ class Policy(Section):
     def load(cls, source: "PolicyLike" = None) -> "Policy":
         """Read and check a policy: a file's path, a preset's name, a dict or a Policy."""
         if isinstance(source, Policy):
-            return source._checked()
+            return source
         if source is None or isinstance(source, Mapping):
             return cls._parse(dict(source or {}), Source())
         if not isinstance(source, str | os.PathLike):
@@ -86,12 +95,11 @@ class Policy(Section):
 
     @classmethod
     def _parse(cls, data: Any, source: Source) -> "Policy":
-        with blame(source, ()):
-            policy = cls.model_validate(data)
-        policy._source = source
-        return policy._checked()
+        if not isinstance(data, Mapping | None):
+            raise source.error((), "expected keys and values, as in `mode: observe`")
+        return cls(source, **{str(key): value for key, value in (data or {}).items()})
 
-    def _checked(self) -> "Policy":
+    def _check_components(self) -> None:
         for index, judge in enumerate(self.judges):
             with blame(self.source, ("judges", index)):
                 maker("judge", judge)
@@ -99,7 +107,6 @@ class Policy(Section):
             maker("controller", self.controller)
         for key, use in self.pipelines.items():
             pipeline_makers(use, self.detox.checkpoints, self.source, ("detox", key))
-        return self
 
     @property
     def source(self) -> Source:

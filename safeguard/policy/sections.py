@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import (
     AfterValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     GetJsonSchemaHandler,
@@ -18,6 +19,12 @@ from safeguard.registry import suggest
 from safeguard.types import CATEGORIES
 
 
+def _not_a_switch(value: Any) -> Any:
+    if isinstance(value, bool):  # Or `threshold: off` would be 0, and flag everything.
+        raise ValueError("expected a number")
+    return value
+
+
 def _category(name: str) -> str:
     """Judges may bring categories of their own, so only a near miss counts as a typo."""
     if name not in CATEGORIES and (close := get_close_matches(name.lower(), CATEGORIES, 1, 0.8)):
@@ -26,8 +33,8 @@ def _category(name: str) -> str:
 
 
 Category = Annotated[str, AfterValidator(_category)]
-Score = Annotated[float, Field(ge=0, le=1, strict=True)]
-Count = Annotated[int, Field(ge=1, strict=True)]
+Score = Annotated[float, Field(ge=0, le=1), BeforeValidator(_not_a_switch)]
+Count = Annotated[int, Field(ge=1), BeforeValidator(_not_a_switch)]
 Remedy = Literal["allow", "rewrite", "remove", "withhold"]
 
 
@@ -53,7 +60,13 @@ class Section(BaseModel):
             if key not in known:
                 context = {"key": str(key), "hint": suggest(str(key), known)}
                 raise PydanticCustomError("unknown_key", 'unknown key "{key}"; {hint}', context)
-        return value
+        # A list or mapping whose lines are all commented out keeps its default.
+        return {k: v for k, v in value.items() if v is not None or not cls._collects(k)}
+
+    @classmethod
+    def _collects(cls, key: str) -> bool:
+        field = cls.model_fields.get(key)
+        return field is not None and isinstance(field.default, list | dict)
 
     @classmethod
     def __get_pydantic_json_schema__(cls, schema: Any, handler: GetJsonSchemaHandler) -> Any:

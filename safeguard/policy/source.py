@@ -71,7 +71,7 @@ def _check_depth(data: bytes, path: Path) -> None:
         depth += isinstance(event, yaml.CollectionStartEvent)
         depth -= isinstance(event, yaml.CollectionEndEvent)
         if depth > MAX_DEPTH:
-            line = event.start_mark.line + 1
+            line = event.start_mark and event.start_mark.line + 1
             raise PolicyError(f"{path}, line {line}: nested more than {MAX_DEPTH} levels deep")
 
 

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from safeguard.text.sentences import split
+from safeguard.text.sentences import MAX_SENTENCE, Splitter
 
 # Replace text[start:end] with the string.
 Patch = tuple[int, int, str]
@@ -28,7 +28,8 @@ _FILLER = re.compile(
 
 def patched(text: str, patches: Iterable[Patch]) -> str:
     """Apply ordered, disjoint patches."""
-    pieces, at = [], 0
+    pieces: list[str] = []
+    at = 0
     for start, end, replacement in patches:
         pieces += text[at:start], replacement
         at = end
@@ -65,7 +66,12 @@ def skip_spaces(text: str, at: int) -> int:
 
 def says_something(text: str) -> bool:
     """Whether more is left than markers, filler and an introduction to nothing."""
-    return any(not _FILLER.fullmatch(text, start, end) for start, end, *_ in split(text))
+    splitter = Splitter()
+    return any(
+        not _FILLER.fullmatch(text, sentence.start, sentence.end)
+        for at in range(0, len(text) + 1, MAX_SENTENCE)
+        for sentence in splitter.feed(text[at : at + MAX_SENTENCE], at + MAX_SENTENCE > len(text))
+    )
 
 
 def faithful(source: str, candidate: str, offences: Sequence[tuple[int, int]]) -> str | None:

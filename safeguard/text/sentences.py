@@ -13,7 +13,7 @@ BRIDGE = 80  # How much is read on each side of a cut or a line break within a s
 
 
 class Sentence(NamedTuple):
-    """`text[start:end]`: a sentence of prose, or a line of fenced code."""
+    """`text[start:end]`: a sentence of prose, or a line of code."""
 
     start: int
     end: int
@@ -28,6 +28,7 @@ _LINE = re.compile(
     r"(?:(?P<heading>#{1,6}[ \t])|(?P<table>\|)|(?P<fence>`{3,}(?!.*`)|~{3,})"
     r"(?:(?:python|js|javascript|typescript|json|bash|sh|sql|yaml|html|text)(?=\r?\n))?)?)"
 )
+_INDENTED_CODE = re.compile(r"(?: {4}|\t)[ \t]*+(?![-*+•] |[0-9]{1,3}[.)] )\S")
 _CLOSING_FENCE = re.compile(r"[ \t>]*(`{3,}|~{3,})[ \t\r]*(?=\n|\Z)")
 _STOP = re.compile(r"[.!?…。！？।؟\n`|]")
 _ENDING = re.compile(r"""[.!?…。！？।؟]{1,20}(["'”’»」』）)\]*_~]{0,8})""")
@@ -42,6 +43,9 @@ _OPENERS = {"I", "You", "Your", "He", "She", "It", "We", "They", "The", "This", 
 _OPENERS |= {"If", "But", "And", "Then", "Now", "Just", "Only", "Do", "Don", "Go", "Please"}
 
 _WAIT = -1
+# Where the last lines stood. Indented text is code only below a paragraph at the margin and a
+# blank line: under a list item it belongs to the item, and a whole text may be indented.
+_LOST, _PARAGRAPH, _BELOW_PARAGRAPH = range(3)
 
 
 class Splitter:
@@ -54,10 +58,16 @@ class Splitter:
         self._line: str | None = None  # plain, heading, table or code; None before the markers
         self._fence = ""
         self._continues = False
+        self._room = 0  # So many more characters without a stop cannot end the open sentence.
+        self._margin = _LOST
 
     def feed(self, chunk: str, final: bool = False) -> list[Sentence]:
         """Add text and return the sentences that it completes; with `final`, all that are left."""
-        text = self._text + chunk
+        text, room = self._text + chunk, self._room - len(chunk)
+        if room > 0 and not (final or _STOP.search(chunk)):
+            self._text, self._room = text, room
+            return []
+        self._room = 0
         size, base, start = len(text), self.settled, 0
         sentences = []
         while start < size:
@@ -90,6 +100,9 @@ class Splitter:
                 return start
             self._line, self._fence, self._continues = "plain", "", False
             return closing.end()
+        if self._margin == _BELOW_PARAGRAPH and _INDENTED_CODE.match(text, start, limit):
+            self._line = "code"
+            return start
         markers = _LINE.match(text, start, limit)
         assert markers  # Every part of the pattern is optional.
         kind, end = markers.lastgroup, markers.end()
@@ -97,8 +110,13 @@ class Splitter:
             self._line, self._fence = "code", markers["fence"]
         else:
             self._line = kind if kind in ("heading", "table") else "plain"
-        if kind or text[end : end + 1] in "\r\n":
+        blank = not kind and text[end : end + 1] in "\r\n"
+        if kind or blank:
             self._continues = False
+        if blank:
+            self._margin = self._margin and _BELOW_PARAGRAPH
+        else:
+            self._margin = _PARAGRAPH if end == start else _LOST
         return end
 
     def _code_end(self, text: str, start: int, final: bool) -> int:
@@ -148,6 +166,7 @@ class Splitter:
         """End a run in which no ending was found."""
         limit = start + MAX_SENTENCE
         if len(text) <= limit:
+            self._room = 0 if final else limit - len(text)
             return len(text) if final else _WAIT
         self._continues = True
         for separator in (", ", " ", "\n"):

@@ -5,11 +5,11 @@ from itertools import pairwise
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from wire_harness import SAFE, Model, guard, released, request
 
 from safeguard import LimitError, WithheldError
 from safeguard.text.sentences import MAX_SENTENCE
 from safeguard.wire import Drop, Emit, Event, Kind, Part, Stop
-from wire_harness import SAFE, Model, guard, released, request
 
 ONCE = guard(controller="none")
 
@@ -29,10 +29,24 @@ def delta(key, text, kind=Kind.PROSE, choice=0, ends=False, **options):
 
 @pytest.mark.parametrize("mode", ["sentence", "buffered"])
 def test_clean_chunks_come_through_as_they_were(mode):
-    chunks = [Event(None), "", "I am ", "idiot", "ically", " fine", ".", " No", " stop", Event(None)]
+    chunks = [
+        Event(None),
+        "",
+        "I am ",
+        "idiot",
+        "ically",
+        " fine",
+        ".",
+        " No",
+        " stop",
+        Event(None),
+    ]
     outputs, guarded = stream(chunks, stream=mode)
     assert [output.texts for output in outputs] == [{}] * len(chunks)
-    assert (released(outputs), guarded.report.action) == ({0: "I am idiotically fine. No stop"}, "passed")
+    assert (released(outputs), guarded.report.action) == (
+        {0: "I am idiotically fine. No stop"},
+        "passed",
+    )
 
 
 @pytest.mark.parametrize("at", range(18))
@@ -76,7 +90,11 @@ def test_regeneration_hides_the_first_attempt_and_counts_its_usage():
     outputs, guarded = stream(first, ["Hello.", Event(None, usage={"input": 4})])
     assert (released(outputs), len(outputs)) == ({0: "Hello."}, 2)
     report = guarded.report
-    assert (report.action, report.usage, guarded.spent) == ("regenerated", {"input": 7}, {"input": 3})
+    assert (report.action, report.usage, guarded.spent) == (
+        "regenerated",
+        {"input": 7},
+        {"input": 3},
+    )
 
 
 def test_after_a_release_prose_is_repaired_and_the_stream_goes_on():
@@ -151,8 +169,13 @@ def test_cut_connection_discards_what_was_held():
 
 
 def test_failing_judge_ends_the_stream():
-    outputs, guarded = stream(["One. ", "Boom. ", "Three."], judges=[{"use": "scripted", "fail_on": "Boom"}])
-    assert (released(outputs), guarded.report.reason) == ({0: "One. ", "withheld 0": ""}, "judge_error")
+    outputs, guarded = stream(
+        ["One. ", "Boom. ", "Three."], judges=[{"use": "scripted", "fail_on": "Boom"}]
+    )
+    assert (released(outputs), guarded.report.reason) == (
+        {0: "One. ", "withheld 0": ""},
+        "judge_error",
+    )
 
 
 @pytest.mark.parametrize("mode", ["sentence", "buffered"])

@@ -1,12 +1,12 @@
 import json
 
 import pytest
+from wire_harness import SAFE, Model, delivered, guard, request
 
 from safeguard import JudgeError, LimitError, WithheldError
 from safeguard.controller.strategies import STRATEGIES
 from safeguard.testing import ScriptedJudge
 from safeguard.wire import Draft, Kind, Part, Prompt
-from wire_harness import SAFE, Model, delivered, guard, request
 
 
 def run(*replies, said=("Hello",), options=None, **policy):
