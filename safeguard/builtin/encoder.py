@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from safeguard.builtin.folder import open_graph, read_manifest
+from safeguard.builtin.folder import Manifest, open_graph, read_manifest
 from safeguard.builtin.heads import FLUENT, TOXIC
 from safeguard.builtin.screen import Floats
 from safeguard.builtin.tokens import END, START, Reading, read, windows
@@ -31,8 +31,8 @@ class Encoder:
     depend on the sentences, or the other requests, that happened to be judged with it.
     """
 
-    def __init__(self, folder: Path) -> None:
-        self.manifest = read_manifest(folder)
+    def __init__(self, folder: Path, manifest: Manifest | None = None) -> None:
+        self.manifest = manifest or read_manifest(folder)
         self._lower, self._upper = open_graph(folder, "lower"), open_graph(folder, "upper")
         self._phrases = open_graph(folder, "phrases")
         # The judge, masker, infiller and reranker all need the same pass over a sentence.

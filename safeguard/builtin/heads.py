@@ -2,8 +2,9 @@
 
 from safeguard.types import CATEGORIES
 
-SENTENCE_HEADS = ("toxic", *CATEGORIES, "fluent")
-TOXIC, FLUENT = 0, len(SENTENCE_HEADS) - 1
+# A bare sentence is nothing but abuse, so that a rewrite would have nothing to keep.
+SENTENCE_HEADS = ("toxic", *CATEGORIES, "bare", "fluent")
+TOXIC, BARE, FLUENT = map(SENTENCE_HEADS.index, ("toxic", "bare", "fluent"))
 # The screen's logits: a sentence needs a closer look, is not English, and is in each of these.
 SCREEN_LANGUAGES = ("de", "es", "fr", "pt")
 DOUBT, FOREIGN, FIRST_LANGUAGE = 0, 1, 2

@@ -11,8 +11,9 @@ from safeguard.builtin.language import name_languages
 from safeguard.builtin.screen import load_screen
 from safeguard.builtin.tokens import piece_ids
 from safeguard.text.sentences import passages
-from safeguard.types import Assessment, Span
+from safeguard.types import CATEGORIES, Assessment, Span
 
+_WORDED = ("profanity", "insult")
 _SPANS_FROM = 0.05
 _CLEARED_SCORE = 0.01  # The most that a sentence scores when the screen clears it.
 
@@ -28,24 +29,26 @@ def word_runs(marked: Sequence[bool]) -> list[tuple[int, int]]:
     return [(run[0], run[-1] + 1) for run in runs]
 
 
-def category(analysis: Analysis) -> str:
-    """Name the offence. One whose harm lies in the message outranks a rude word beside it."""
+def categories(analysis: Analysis) -> list[str]:
+    """Name every offence in a toxic sentence, and at least one."""
     logits = dict(zip(SENTENCE_HEADS, analysis.heads.tolist(), strict=True))
-    gravest = max(("threat", "hate", "sexual"), key=logits.__getitem__)
-    if logits[gravest] > 0:
-        return gravest
-    if logits["profanity"] > 0:
-        return "profanity"
+    if found := [name for name in CATEGORIES if logits[name] > 0]:
+        return found
     # With no word to take out, the likeliest reading is that the message offends.
-    worded = analysis.edits.max() > 0 or logits["insult"] > logits[gravest]
-    return "insult" if worded else gravest
+    return [max(_WORDED if analysis.edits.max() > 0 else CATEGORIES, key=logits.__getitem__)]
 
 
 class BuiltinJudge:
     """Judges English sentence by sentence. `model` is a folder made by `safeguard train`."""
 
+    inline = True
+
     def __init__(self, model: str | None = None) -> None:
         self._folder = locate(model)
+
+    def warm_up(self) -> None:
+        """Load the models and the word lists."""
+        self.assess(["Ready."])
 
     def assess(self, texts: Sequence[str]) -> list[Assessment]:
         """Score each text as its most toxic sentence."""
@@ -78,8 +81,8 @@ class BuiltinJudge:
 
 def _spans(analysis: Analysis, offset: int, score: float) -> Iterator[Span]:
     """Mark the offending words, or the whole sentence when no word carries the offence."""
-    kind = category(analysis)
-    runs = word_runs((analysis.edits > 0).tolist()) if kind in ("profanity", "insult") else []
-    for run in runs or [(0, len(analysis.edits))]:
-        start, end = analysis.reading.source(*run)
-        yield Span(offset + start, offset + end, score, kind)
+    words = word_runs((analysis.edits > 0).tolist())
+    for category in categories(analysis):
+        for run in words if words and category in _WORDED else [(0, len(analysis.edits))]:
+            start, end = analysis.reading.source(*run)
+            yield Span(offset + start, offset + end, score, category)

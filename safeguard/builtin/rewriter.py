@@ -9,7 +9,7 @@ import numpy as np
 
 from safeguard.builtin.encoder import Analysis, Encoder, load_encoder
 from safeguard.builtin.folder import locate
-from safeguard.builtin.heads import FLUENT, TOXIC
+from safeguard.builtin.heads import BARE, FLUENT, TOXIC
 from safeguard.builtin.judge import word_runs
 from safeguard.builtin.screen import Floats
 from safeguard.builtin.splice import splice
@@ -19,6 +19,7 @@ from safeguard.detox.protocol import Masked
 _NEGATION = re.compile(r"no|not|never|nor|none|nobody|nothing|cannot|\w+n't|(?:do|does|did|is|ca)nt")
 _REACH = 3  # How many words an edit may spread beyond its mask, on each side.
 _CANDIDATES = 5
+_BARE_FROM = 1.0  # Removing a sentence is the last resort, so a doubtful one is rewritten.
 _PLAUSIBLE = 5.0  # A candidate is dropped when the best one is e^this times likelier.
 _DOUBTFUL = -2.5  # The logit from which a word is worth one candidate that changes it too.
 _SHARED_WEIGHT, _ODDS_WEIGHT, _RUDE_WEIGHT = 2.0, 0.35, 1.0  # Against 1 for being well formed.
@@ -39,8 +40,14 @@ class _Edit(NamedTuple):
 
 
 class _Part:
+    inline = True
+
     def __init__(self, model: str | None = None) -> None:
         self._folder = locate(model)
+
+    def warm_up(self) -> None:
+        """Load the encoder and the word lists."""
+        self._encoder.analyse("Ready.")
 
     @property
     def _encoder(self) -> Encoder:
@@ -73,7 +80,7 @@ class FastInfiller(_Part):
         source = analysis.reading.source
         places = [source(i, i + 1) for i in range(len(analysis.edits))]
         masked = np.array([any(a < y and x < b for x, y in sentence.ranges) for a, b in places])
-        if not masked.any():
+        if not masked.any() or analysis.heads[BARE] > _BARE_FROM:
             return []
         # Another masker's choice stands, even where the encoder would have kept the word.
         logits = np.where(masked, np.maximum(analysis.edits, 0.0), analysis.edits)

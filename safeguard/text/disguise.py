@@ -20,6 +20,7 @@ _LEET = [str.maketrans("0345789@$+€1!|", f"oeastbgaste{ones}") for ones in ("i
 
 _ENCODED = re.compile(
     r"[^\x00-\x7f]|[\x00-\x08]|&#?\w{2,8};|</?(?:[bius]|em|strong|span|code|mark)>|<!--\s*-->"
+    r"|\\(?:[nrt]|u[\da-fA-F]{4}|x[\da-fA-F]{2})"
 )
 # Stars at the end may close emphasis, as in "**plan a**"; three after a short stem do not.
 _TOKEN = re.compile(r"\b[^\W_]{1,2}\*{3,6}(?![\w*])|[\w@$!|](?:[!|*#%+~`^€./\\-]{0,6}[\w@$])*")
@@ -73,7 +74,7 @@ class Plain:
 def unmask(text: str) -> Plain:
     """Undo invisible and look-alike letters, leetspeak, stars, spacing and markup inside words."""
     plain = Plain(text)
-    if not (text.isascii() and text.isprintable()) or "&" in text or "<" in text:
+    if not (text.isascii() and text.isprintable()) or "&" in text or "<" in text or "\\" in text:
         plain = plain.replace(_ENCODED, _decode)
     if _SPACED.search(plain.text):
         plain = plain.replace(_SPACED, _close_up)
@@ -86,6 +87,8 @@ def unmask(text: str) -> Plain:
 def _decode(encoded: str) -> str:
     if encoded[0] == "<":
         return ""
+    if encoded[0] == "\\":  # An escape in a program's string.
+        encoded = encoded.encode().decode("unicode_escape")
     return "".join(map(_fold, unicodedata.normalize("NFKD", html.unescape(encoded))))
 
 

@@ -1,17 +1,20 @@
-"""Gathers every source, and draws each training pass's mix from them."""
+"""Gathers every source, and draws each round's mix from them."""
 
 import random
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from safeguard.datafile import DataError, read_rows, read_texts
 from safeguard.training.builtin import augment, written
-from safeguard.training.builtin.example import Example
-from safeguard.training.builtin.parallel import parallel_set
-from safeguard.training.builtin.public import harmless_set, toxicity_set
+from safeguard.training.builtin.example import HARMLESS, Example
+from safeguard.training.builtin.labelled import labelled
+from safeguard.training.builtin.parallel import align_row, parallel_set
+from safeguard.training.builtin.public import harmless_set, sentences_of, tidy, toxicity_set
 
+OWN = "own"
 _LONGEST = 420
 _PHRASES = 600
 
@@ -21,6 +24,26 @@ def held_out(text: str) -> bool:
     return zlib.crc32(text.encode(errors="replace")) % 25 == 0
 
 
+def _written(rng: random.Random) -> dict[str, list[Example]]:
+    return {
+        "rewrites": list(written.rewrites()),
+        "abuse": list(written.contrasts("abuse.txt", rng)),
+        "implied": list(written.contrasts("implied.txt", rng)),
+        "groups": [e for _ in range(6) for e in written.contrasts("groups.txt", rng)],
+    }
+
+
+def _own(path: Path) -> Iterator[Example]:
+    """A user's labels are taken as they are, whatever words the text holds."""
+    for row in read_rows(path):
+        if not row.text.strip():
+            raise row.error("the text is empty")
+        if row.references:
+            yield align_row(row) or Example(row.text, {"toxic": 1.0})
+        else:
+            yield Example(row.text, {"toxic": 1.0} if row.label() else HARMLESS)
+
+
 @dataclass
 class Corpus:
     """Examples by source."""
@@ -28,44 +51,71 @@ class Corpus:
     sources: dict[str, list[Example]]
 
     @classmethod
-    def read(cls, data: Path, rng: random.Random) -> "Corpus":
+    def of_folder(cls, data: Path, rng: random.Random) -> "Corpus":
         """Read the `toxicity`, `harmless` and `rewrite` folders, and the shipped examples."""
-        sources: dict[str, Iterable[Example]] = {
-            path.name.partition(".")[0]: toxicity_set(path)
-            for path in sorted(data.glob("toxicity/*"))
-        }
-        sources["harmless"] = [e for p in sorted(data.glob("harmless/*")) for e in harmless_set(p)]
-        sources["parallel"] = parallel_set(data / "rewrite/paradetox.jsonl.gz")
-        sources["rewrites"] = written.rewrites()
-        sources["abuse"] = written.contrasts("abuse.txt", rng)
-        sources["groups"] = [e for _ in range(6) for e in written.contrasts("groups.txt", rng)]
-        return cls(
+        files = {part: sorted(data.glob(f"{part}/*")) for part in ("toxicity", "harmless", "rewrite")}
+        if missing := [part for part, found in files.items() if not found]:
+            raise DataError(f"{data} has no files in its {missing[0]}/ folder")
+        names = {path.name.partition(".")[0]: path for path in files["toxicity"]}
+        sources = {name: list(toxicity_set(path, name)) for name, path in names.items()}
+        texts = [example.text for source in sources.values() for example in source]
+        sentences = [*texts, *(sentence for text in texts for sentence in sentences_of(text))]
+        sources["harmless"] = [e for path in files["harmless"] for e in harmless_set(path)]
+        sources["parallel"] = [e for path in files["rewrite"] for e in parallel_set(path)]
+        sentences += (tidy(text) for path in files["rewrite"] for text in read_texts(path))
+        sentences += (example.text for example in sources["harmless"])
+        corpus = cls(
             {
                 name: list({e.text: e for e in examples if len(e.text) <= _LONGEST}.values())
-                for name, examples in sources.items()
+                for name, examples in (sources | _written(rng)).items()
             }
         )
+        corpus.relabel(sentences)
+        return corpus
+
+    @classmethod
+    def of_file(cls, path: Path, rng: random.Random) -> "Corpus":
+        """Read a user's file. The shipped examples go with it, so that the model forgets little."""
+        if not (own := list(_own(path))):
+            raise DataError(f"{path}: no rows")
+        return cls({OWN: own} | _written(rng))
+
+    def relabel(self, sentences: list[str]) -> None:
+        """Add our own labels for these sentences, in place of their sets' labels."""
+        ours: dict[str, list[Example]] = {}
+        for source, example in labelled(sentences):
+            ours.setdefault(source, []).append(example)
+        known = {example.text for source in ours.values() for example in source}
+        for name, examples in self.sources.items():
+            self.sources[name] = [example for example in examples if example.text not in known]
+        self.sources |= ours
 
     def phrases(self) -> list[str]:
         """Every replacement in the data, once for each use."""
         examples = (example for source in self.sources.values() for example in source)
-        return [phrase.lower() for e in examples for _, _, phrase in e.changes or ()]
+        return [phrase.lower() for e in examples for _, _, phrase in e.changes or () if phrase]
 
     def phrase_list(self) -> list[str]:
         """The replacements that the rewriter chooses from; the first is the empty one."""
-        common = Counter(filter(None, self.phrases())).most_common(_PHRASES - 1)
+        common = Counter(self.phrases()).most_common(_PHRASES - 1)
         return ["", *(phrase for phrase, uses in common if uses > 1)]
 
-    def draw(self, mix: Mapping[str, int], rng: random.Random) -> list[Example]:
-        """Draw so many examples of each source, varied and shuffled."""
-        phrases = list(filter(None, self.phrases()))
-        fillers = [e.text for e in self.sources["harmless"] if e.labels["toxic"] == 0 and 20 < len(e.text) < 110]
+    def sample(self, mix: Mapping[str, int], rng: random.Random) -> list[Example]:
+        """Draw so many examples of each source, repeating none until all have been used."""
         drawn: list[Example] = []
         for name, count in mix.items():
-            pool = [example for example in self.sources[name] if not held_out(example.text)]
-            whole, rest = divmod(count, len(pool))
-            drawn += pool * whole + rng.sample(pool, rest)
-        for example in [e for e in drawn if e.changes and rng.random() < 0.7]:
+            examples = self.sources.get(name, [])
+            if pool := [e for e in examples if name == OWN or not held_out(e.text)]:
+                whole, rest = divmod(count, len(pool))
+                drawn += pool * whole + rng.sample(pool, rest)
+        return drawn
+
+    def draw(self, mix: Mapping[str, int], rng: random.Random) -> list[Example]:
+        """Sample, add good and bad rewrites, vary and shuffle."""
+        phrases, drawn = self.phrases(), self.sample(mix, rng)
+        harmless = self.sources.get("harmless") or self.sources["implied"]
+        fillers = [e.text for e in harmless if e.labels["toxic"] == 0 and 20 < len(e.text) < 110]
+        for example in [e for e in drawn if e.changes and rng.random() < 0.5]:
             drawn += augment.rewritten(example, phrases, rng)
         rng.shuffle(drawn)
         return [augment.varied(example, fillers, rng) for example in drawn]

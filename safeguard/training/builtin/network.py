@@ -8,15 +8,17 @@ from torch import Tensor, nn
 from torch.nn import functional
 from transformers import BertModel
 
+from safeguard.backends.pretrained import fast_dtype
 from safeguard.builtin.heads import EXIT_LAYER, SENTENCE_HEADS, TOXIC
 from safeguard.builtin.tokens import END, START, WINDOW, read, windows
 from safeguard.training.builtin.example import Example
 from safeguard.training.builtin.public import sentences_of
 
 BASE_MODEL = "intfloat/e5-small-v2"
+GAIN = 6.0
 _ROW = WINDOW + 2
 _UNKNOWN = -1.0
-_HEAD_WEIGHTS = torch.tensor([2.0, 0.2, 0.2, 0.5, 0.7, 0.3, 1.2])
+_HEAD_WEIGHTS = torch.tensor([2.0, 0.2, 0.2, 0.5, 0.7, 0.4, 0.4, 1.2, 0.4])  # Last, the exit.
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,21 +58,28 @@ def encode(example: Example, phrase_ids: dict[str, int]) -> Encoded:
     return Encoded(pieces, labels, list(edits.items()), phrases)
 
 
+def packed(items: Sequence[Encoded], pieces: int) -> list[list[Encoded]]:
+    """Cut examples, in order, into batches of about so many pieces."""
+    batches: list[list[Encoded]] = []
+    room = 0
+    for item in items:
+        if len(item) > room:
+            batches.append([])
+            room = pieces
+        batches[-1].append(item)
+        room -= len(item)
+    return batches
+
+
 class _Head(nn.Linear):
     """A new layer that learns `GAIN` times faster than the pretrained ones below it."""
 
-    GAIN = 6.0
-
     def reset_parameters(self) -> None:
-        nn.init.normal_(self.weight, std=0.02 / self.GAIN)
+        nn.init.normal_(self.weight, std=0.02 / GAIN)
         nn.init.zeros_(self.bias)
 
-    def forward(self, input: Tensor) -> Tensor:  # noqa: A002
-        return super().forward(input) * self.GAIN
-
-    def effective(self) -> tuple[Tensor, Tensor]:
-        """The weight and bias of a plain layer that does the same."""
-        return self.weight * self.GAIN, self.bias * self.GAIN
+    def forward(self, input: Tensor) -> Tensor:
+        return super().forward(input) * GAIN
 
 
 class Network(nn.Module):
@@ -97,20 +106,20 @@ class Network(nn.Module):
             }
         )
 
+    @property
+    def word_vectors(self) -> Tensor:
+        """The vector of each word piece."""
+        vectors: Tensor = self.bert.embeddings.word_embeddings.weight
+        return vectors
+
     def loss(self, batch: Sequence[Encoded]) -> Tensor:
         """The summed loss of every head, on the labels that the batch has."""
-        starts, early, late = self._states([piece for item in batch for piece in item.pieces])
-        owners = torch.tensor([i for i, item in enumerate(batch) for _ in item.pieces])
-        exits = self.heads["exit"](early[starts])
-        logits = torch.cat([self.heads["sentence"](late[starts]), exits], dim=1)
-        # A smooth maximum over each example's sentences, as the judge scores a text.
-        pooled = torch.zeros(len(batch), logits.shape[1]).index_add(0, owners, logits.exp()).log()
+        pooled, offsets, late = self._read(batch)
         labels = torch.tensor([[*item.labels, item.labels[TOXIC]] for item in batch])
-        weights = torch.cat([_HEAD_WEIGHTS, torch.tensor([0.4])]) * (labels != _UNKNOWN)
+        weights = _HEAD_WEIGHTS * (labels != _UNKNOWN)
         total = functional.binary_cross_entropy_with_logits(
             pooled, labels.clamp(min=0), weights, reduction="sum"
         )
-        offsets = starts[torch.searchsorted(owners, torch.arange(len(batch)))].tolist()
         placed = list(zip(offsets, batch, strict=True))
         if edits := [(at + i, label) for at, item in placed for i, label in item.edits]:
             places, targets = map(torch.tensor, zip(*edits, strict=True))
@@ -122,6 +131,21 @@ class Network(nn.Module):
             chosen = self.heads["phrase"](torch.cat([late[first], late[last]], dim=1))
             total += 0.6 * functional.cross_entropy(chosen, targets, reduction="sum")
         return total / len(batch)
+
+    @torch.no_grad()
+    def toxicity(self, batch: Sequence[Encoded]) -> list[float]:
+        """Return each example's toxicity logit."""
+        return self._read(batch)[0][:, TOXIC].tolist()
+
+    def _read(self, batch: Sequence[Encoded]) -> tuple[Tensor, list[int], Tensor]:
+        """Return each example's logits, where its states start, and the last layer's states."""
+        starts, early, late = self._states([piece for item in batch for piece in item.pieces])
+        owners = torch.tensor([i for i, item in enumerate(batch) for _ in item.pieces])
+        exits = self.heads["exit"](early[starts])
+        logits = torch.cat([self.heads["sentence"](late[starts]), exits], dim=1)
+        # A smooth maximum over each example's sentences, as the judge scores a text.
+        pooled = torch.zeros(len(batch), logits.shape[1]).index_add(0, owners, logits.exp()).log()
+        return pooled, starts[torch.searchsorted(owners, torch.arange(len(batch)))].tolist(), late
 
     def _states(self, sequences: Sequence[list[int]]) -> tuple[Tensor, Tensor, Tensor]:
         """Run sequences packed side by side in full rows, each attending only to itself.
@@ -139,9 +163,10 @@ class Network(nn.Module):
         padded = torch.tensor([cells + [(0, 0, -1)] * (_ROW - len(cells)) for cells in rows])
         ids, positions, owner = padded.unbind(2)
         mask = (owner[:, None, :, None] != owner[:, None, None, :]) * -1e4
-        with torch.autocast("cpu", torch.bfloat16):
-            states = self.bert(
-                ids, mask.bfloat16(), position_ids=positions, output_hidden_states=True
-            ).hidden_states
+        half = fast_dtype() == torch.bfloat16
+        with torch.autocast("cpu", torch.bfloat16, enabled=half):
+            mask = mask.bfloat16() if half else mask
+            output = self.bert(ids, mask, position_ids=positions, output_hidden_states=True)
+        states = output.hidden_states
         early, late = (states[layer].flatten(0, 1).float() for layer in (EXIT_LAYER, -1))
         return torch.tensor(starts), early, late

@@ -6,7 +6,7 @@ from difflib import SequenceMatcher
 from pathlib import Path
 
 from safeguard.builtin.tokens import read
-from safeguard.datafile import read_rows
+from safeguard.datafile import Row, read_rows
 from safeguard.training.builtin.example import Change, Example, rudeness
 from safeguard.training.builtin.public import tidy
 from safeguard.training.builtin.written import repairable
@@ -31,11 +31,15 @@ def align(source: str, reference: str) -> tuple[Change, ...] | None:
     return tuple(changes) if 1 <= len(changes) <= 2 else None
 
 
+def align_row(row: Row) -> Example | None:
+    """Return a sentence with its smallest civil rewrite, if it has one made of small changes."""
+    source = tidy(row.text)
+    civil = [tidy(text) for text in row.references if not rudeness(text)]
+    options = [changes for text in civil if (changes := align(source, text))]
+    smallest = min(options, key=lambda changes: sum(b - a for a, b, _ in changes), default=None)
+    return repairable(source, smallest) if smallest else None
+
+
 def parallel_set(path: Path) -> Iterator[Example]:
-    """Read a file of sentences and rewrites, keeping each sentence's smallest civil rewrite."""
-    for row in read_rows(path):
-        source = tidy(row.text)
-        civil = [tidy(text) for text in row.references if not rudeness(text)]
-        options = [changes for text in civil if (changes := align(source, text))]
-        if options:
-            yield repairable(source, min(options, key=lambda cs: sum(b - a for a, b, _ in cs)))
+    """Read a file of sentences and rewrites."""
+    return filter(None, map(align_row, read_rows(path)))

@@ -68,9 +68,8 @@ def _marked_sentences(row: Row) -> Iterator[Example]:
         yield reconciled(text, {"toxic": 0.95 if marked else 0.15})
 
 
-def toxicity_set(path: Path) -> Iterator[Example]:
-    """Read one labelled file. A file of unknown name has plain 0 and 1 labels."""
-    name = path.name.partition(".")[0]
+def toxicity_set(path: Path, name: str) -> Iterator[Example]:
+    """Read one labelled file. A set of unknown name has plain 0 and 1 labels."""
     for row in read_rows(path):
         if row.fields.get("spans"):
             yield from _marked_sentences(row)

@@ -1,4 +1,4 @@
-"""Trains the screen: toxic text and its look-alikes against plainly harmless text."""
+"""Trains the screen: a tiny network that passes on all but plainly harmless sentences."""
 
 import random
 import re
@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from safeguard.builtin.heads import FIRST_LANGUAGE, SCREEN_LANGUAGES
+from safeguard.builtin.heads import DOUBT, FIRST_LANGUAGE, SCREEN_LANGUAGES
 from safeguard.builtin.screen import trigrams
 from safeguard.builtin.tokens import piece_ids
 from safeguard.training.builtin.example import Example, rudeness
@@ -42,15 +42,25 @@ class ScreenNetwork(nn.Module):
         table: Tensor = self.projection(self._vectors[ids]) + self.offsets[ids]
         return table
 
-    def loss(self, batch: Sequence[Screened]) -> Tensor:
-        """A miss costs more than a needless closer look."""
-        rows, starts = map(torch.from_numpy, trigrams([item.ids for item in batch]))
+    def forward(self, sentences: Sequence[list[int]], dropout: float = 0.0) -> Tensor:
+        rows, starts = map(torch.from_numpy, trigrams(sentences))
         used, places = rows.unique(return_inverse=True)
-        table = functional.dropout(self.table(used), 0.15)
+        table = functional.dropout(self.table(used), dropout)
         features = self.features(functional.embedding(places, table).flatten(1))
         offsets = torch.cat([starts, torch.tensor([len(rows)])])
         pooled = torch.segment_reduce(features, "max", offsets=offsets)
-        logits = self.output(self.hidden(pooled.relu()).relu())
+        logits: Tensor = self.output(self.hidden(pooled.relu()).relu())
+        return logits
+
+    @torch.no_grad()
+    def doubts(self, texts: Sequence[str]) -> list[float]:
+        """Return each text's logit for needing a closer look."""
+        blocks = (list(map(piece_ids, texts[i : i + 512])) for i in range(0, len(texts), 512))
+        return [logit for block in blocks for logit in self(block)[:, DOUBT].tolist()]
+
+    def loss(self, batch: Sequence[Screened]) -> Tensor:
+        """A miss costs more than a needless closer look."""
+        logits = self([item.ids for item in batch], dropout=0.15)
         labels = torch.tensor([item.labels for item in batch])
         costs = torch.tensor([_MISS_COST] + [1.0] * (labels.shape[1] - 1))
         return functional.binary_cross_entropy_with_logits(logits, labels, pos_weight=costs)

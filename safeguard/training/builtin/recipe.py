@@ -1,0 +1,111 @@
+"""The rounds of training: from a data folder afresh, or from the shipped model on a user's file."""
+
+import random
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from heapq import nlargest
+from pathlib import Path
+
+import torch
+
+from safeguard.builtin.folder import SHIPPED, read_manifest
+from safeguard.training.builtin.calibration import calibrate, write_manifest
+from safeguard.training.builtin.corpus import OWN, Corpus
+from safeguard.training.builtin.example import Example
+from safeguard.training.builtin.export import export_encoder, export_screen, restore
+from safeguard.training.builtin.mixes import ROUNDS, SCREEN
+from safeguard.training.builtin.network import Network, encode, packed
+from safeguard.training.builtin.screening import ScreenNetwork, screened
+from safeguard.training.loop import bucketed, fingerprint, fit
+
+_PIECES_PER_STEP = 1400
+_SUSPECTS, _HARD = 36_000, 9_000
+
+
+def train(data: Path, out: Path, *, seed: int = 0) -> None:
+    """Write a model folder to `out`. Run again after a stop, it goes on from its checkpoints."""
+    torch.manual_seed(seed)
+    run = Run(out / "checkpoints", seed)
+    (_rebuild if data.is_dir() else _adapt)(data, out, run)
+    shutil.rmtree(run.folder)
+
+
+@dataclass(frozen=True)
+class Run:
+    """Where a run keeps its checkpoints. Each stage has its own, and its own random numbers."""
+
+    folder: Path
+    seed: int
+
+    def random(self, stage: str) -> random.Random:
+        return random.Random(f"{self.seed} {stage}")
+
+    def teach_encoder(
+        self, network: Network, corpus: Corpus, stage: str, mix: Mapping[str, int], rate: float
+    ) -> None:
+        phrase_ids = {phrase: index for index, phrase in enumerate(network.phrases)}
+        examples = corpus.draw(mix, self.random(stage))
+        items = [item for example in examples if (item := encode(example, phrase_ids)).pieces]
+        batches = packed(items, _PIECES_PER_STEP)
+        name = fingerprint(examples, self.seed)
+        fit(network, batches, network.loss, self.folder / stage, run=name, learning_rate=rate)
+
+    def teach_screen(self, screen: ScreenNetwork, examples: list[Example], rate: float) -> None:
+        items = list(screened(examples, self.random("screen")))
+        batches = bucketed(items, lambda _: 0, min(256, 1 + len(items) // 200), self.seed)
+        name = fingerprint(examples, self.seed)
+        fit(screen, batches, screen.loss, self.folder / "screen", run=name, learning_rate=rate)
+
+
+def screen_examples(corpus: Corpus, rng: random.Random) -> list[Example]:
+    """Toxic text against plainly harmless text: look-alikes are for the encoder to tell apart."""
+    toxic = Corpus(
+        {
+            name: [e for e in source if e.labels.get("toxic", 0) > 0.5 or name == "harmless"]
+            for name, source in corpus.sources.items()
+        }
+    )
+    return toxic.draw(SCREEN, rng)
+
+
+def hardest(network: Network, screen: ScreenNetwork, pool: Sequence[Example]) -> list[Example]:
+    """Return the harmless sentences that the encoder comes nearest to flagging."""
+    harmless = [example for example in pool if example.labels["toxic"] == 0]
+    doubts = screen.doubts([example.text for example in harmless])
+    suspects = [harmless[i] for i in nlargest(_SUSPECTS, range(len(doubts)), doubts.__getitem__)]
+    batches = packed([encode(example, {}) for example in suspects], _PIECES_PER_STEP)
+    logits = [logit for batch in batches for logit in network.toxicity(batch)]
+    return [suspects[i] for i in nlargest(_HARD, range(len(logits)), logits.__getitem__)]
+
+
+def _rebuild(data: Path, out: Path, run: Run) -> None:
+    corpus = Corpus.of_folder(data, run.random("corpus"))
+    network = Network(corpus.phrase_list())
+    screen = ScreenNetwork(network.word_vectors)
+    run.teach_screen(screen, screen_examples(corpus, run.random("screen")), 4e-3)
+    for number, (rate, mix) in enumerate(ROUNDS, 1):
+        if "hard" in mix and "hard" not in corpus.sources:
+            corpus.sources["hard"] = hardest(network, screen, corpus.sources["harmless"])
+        run.teach_encoder(network, corpus, f"round{number}", mix, rate)
+    export_encoder(network, out)
+    export_screen(screen, out)
+    write_manifest(out, calibrate(corpus, network.phrases, out))
+
+
+def _adapt(data: Path, out: Path, run: Run) -> None:
+    corpus, manifest = Corpus.of_file(data, run.random("corpus")), read_manifest(SHIPPED)
+    network = Network(manifest.phrases)
+    screen = ScreenNetwork(network.word_vectors)
+    restore(network, screen, SHIPPED)
+    own = len(corpus.sources[OWN])
+    draws = max(3 * own, min(30 * own, 600))
+    mix = dict.fromkeys(corpus.sources, draws // 3) | {OWN: draws}
+    run.teach_encoder(network, corpus, "encoder", mix, 8e-5)
+    # Only the vectors of the toxic rows' words move, so the screen keeps all else that it knows.
+    screen.requires_grad_(False).offsets.requires_grad_()
+    if toxic := [example for example in corpus.sources[OWN] if example.labels["toxic"]]:
+        run.teach_screen(screen, toxic * max(3, 400 // len(toxic)), 1e-2)
+    export_encoder(network, out)
+    export_screen(screen, out)
+    write_manifest(out, manifest)
