@@ -55,7 +55,7 @@ register("controller", "dynamic", "safeguard.controller.dynamic:DynamicControlle
 # Pipelines with a name of their own. Any MASKER+INFILLER+RERANKER works without a line here.
 PIPELINES: dict[str, dict[str, Any]] = {
     "fast": {"masker": "fast", "infiller": "fast", "reranker": "fast"},
-    "model": {"masker": "fast", "infiller": "llm"},
+    "model": {"masker": "fast", "infiller": {"use": "llm", "model": "wrapped", "candidates": 1}},
     "remove": {},
     "none": {},
     "t5": {"infiller": {"use": "t5", "beams": 5}},

@@ -6,8 +6,9 @@ and gives the engine a `send` function, which makes one attempt as a `Prompt` di
     engine.run(request, send) -> Outcome       send(prompt) -> Draft
     engine.stream(request, send) -> Stream     send(prompt) -> Upstream; yields Emit, Drop, Stop
     engine.review(draft) -> Outcome            a stored reply: judged, never regenerated
+    engine.begin(request) -> Call          stands for the request above; has the first Prompt
 
-`arun`, `astream` and `areview` are awaited, and await `send`.
+`arun`, `astream`, `areview` and `abegin` are awaited, and await `send`.
 """
 
 from collections.abc import (

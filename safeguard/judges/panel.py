@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from safeguard.errors import LimitError
@@ -49,7 +49,7 @@ class Panel:
             if plain and not plain.isspace():
                 answers[plain] = {}
         if answers:
-            _ask(dict.fromkeys(self._first[scope], list(answers)), answers)
+            _ask(dict.fromkeys(self._first[scope], tuple(answers)), answers)
         if self._gates and scope == "gated":
             doubts = {text: max(map(_doubt, found.values())) for text, found in answers.items()}
             through = (
@@ -91,7 +91,7 @@ class Panel:
         return [span for span in spans if allowed.find(0, span.start, span.end) >= 0]
 
 
-def _ask(work: dict[Seat, list[str]], answers: Answers) -> None:
+def _ask(work: Mapping[Seat, Sequence[str]], answers: Answers) -> None:
     """Ask these judges at the same time: the inline ones here, while the others' threads run."""
     for seat in work:
         seat.warm_up()  # Loading a model is not held to the deadline.

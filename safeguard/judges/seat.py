@@ -47,7 +47,7 @@ class Seat:
 
     def ask(self, texts: Sequence[str]) -> Sequence[Answer]:
         try:
-            answers = list(self.judge.assess(texts))
+            answers = list(self.judge.assess(list(texts)))
             if len(answers) != len(texts):
                 raise JudgeError(f"{len(answers)} assessments for {len(texts)} texts")
             return list(map(self._checked, answers, texts))

@@ -37,6 +37,8 @@ class Call:
         self.report = Report(os.urandom(12).hex(), enforced=self.enforced)
         attempts = kit.policy.controller.max_attempts if request.repeatable else 1
         self.turn = Turn(self.report.id, request, attempts if self.enforced else 1)
+        self.begun = False  # whether the conversation has been read, and `opening` chosen
+        self.opening: Prompt | None = None  # for the first attempt; None if the input is refused
         self.strategy = NONE
         self.fallback = NONE  # for the first attempt, if the controller adds nothing
         self.rewrites: dict[int, str] = {}

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, TypeVar
 
-from safeguard.errors import JudgeError, WithheldError
+from safeguard.errors import JudgeError
 from safeguard.loop import turn
 from safeguard.loop.call import Call
 from safeguard.loop.dispatch import Dispatcher
@@ -27,47 +27,47 @@ class Engine:
         self.kit, self.policy = kit, kit.policy
         self._dispatcher = Dispatcher(kit)
 
-    def run(self, request: Request, send: Callable[[Prompt], Draft[R]]) -> Outcome[R]:
-        call = Call(self.kit, request)
+    def run(self, request: Request | Call, send: Callable[[Prompt], Draft[R]]) -> Outcome[R]:
+        call = self._call(request)
         return self.drive(turn.concluded(call, turn.guarded_turn(call)), call, send)
 
     async def arun(
-        self, request: Request, send: Callable[[Prompt], Awaitable[Draft[R]]]
+        self, request: Request | Call, send: Callable[[Prompt], Awaitable[Draft[R]]]
     ) -> Outcome[R]:
-        call = Call(self.kit, request)
+        call = self._call(request)
         return await self.adrive(turn.concluded(call, turn.guarded_turn(call)), call, send)
 
     def review(self, draft: Draft[R], request: Request = _NO_REQUEST) -> Outcome[R]:
-        call = Call(self.kit, request)
+        call = self._call(request)
         return self.drive(turn.concluded(call, turn.stored_reply(call, draft)), call)
 
     async def areview(self, draft: Draft[R], request: Request = _NO_REQUEST) -> Outcome[R]:
-        call = Call(self.kit, request)
+        call = self._call(request)
         return await self.adrive(turn.concluded(call, turn.stored_reply(call, draft)), call)
 
-    def stream(self, request: Request, send: Callable[[Prompt], Upstream[Any]]) -> Stream:
-        streaming = Streaming(call := Call(self.kit, request))
+    def stream(self, request: Request | Call, send: Callable[[Prompt], Upstream[Any]]) -> Stream:
+        streaming = Streaming(call := self._call(request))
         driver = SyncDriver(*self._arguments(turn.concluded(call, streaming.run()), call, send))
         driver.run()
         return Stream(streaming, driver)
 
     async def astream(
-        self, request: Request, send: Callable[[Prompt], Awaitable[AsyncUpstream[Any]]]
+        self, request: Request | Call, send: Callable[[Prompt], Awaitable[AsyncUpstream[Any]]]
     ) -> AsyncStream:
-        streaming = Streaming(call := Call(self.kit, request))
+        streaming = Streaming(call := self._call(request))
         flow = turn.concluded(call, streaming.run())
         driver = AsyncDriver(self._dispatcher, *self._arguments(flow, call, send))
         await driver.run()
         return AsyncStream(streaming, driver)
 
-    def steer(self, request: Request) -> Prompt:
-        """The first attempt's prompt, for a host that sends the request itself."""
-        call = Call(self.kit, request)
-        return self.drive(_steering(call), call)
+    def begin(self, request: Request) -> Call:
+        """Get as far as `call.opening`, for an adapter that makes the first attempt itself."""
+        self.drive(turn.steer(call := self._call(request)), call)
+        return call
 
-    async def asteer(self, request: Request) -> Prompt:
-        call = Call(self.kit, request)
-        return await self.adrive(_steering(call), call)
+    async def abegin(self, request: Request) -> Call:
+        await self.adrive(turn.steer(call := self._call(request)), call)
+        return call
 
     def checking(self, texts: Sequence[str]) -> Flow[list[Verdict]]:
         verdicts: list[Verdict] = yield Judge(texts)
@@ -88,12 +88,8 @@ class Engine:
         result: T = await AsyncDriver(self._dispatcher, *self._arguments(flow, call, send)).run()
         return result
 
+    def _call(self, request: Request | Call) -> Call:
+        return request if isinstance(request, Call) else Call(self.kit, request)
+
     def _arguments(self, flow: Flow[Any], call: Call | None, send: Any) -> tuple[Any, ...]:
         return self.kit, flow, send, call and call.request.chat_model, call and call.report
-
-
-def _steering(call: Call) -> Flow[Prompt]:
-    if prompt := (yield from turn.steer(call)):
-        return prompt
-    call.finish()
-    raise call.refusal() or WithheldError(call.policy.message, call.report)

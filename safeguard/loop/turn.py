@@ -40,11 +40,11 @@ def send(prompt: Prompt) -> Flow[Draft[Any]]:
 
 def guarded_turn(call: Call, generate: Generate = send) -> Flow[Outcome[Any]]:
     """Regenerate while attempts remain, then repair the best draft."""
-    if not (yield from _tolerant(call, read_conversation(call), True)):
+    if (prompt := (yield from steer(call))) is None:
         withheld = dict.fromkeys(range(call.request.choices), call.policy.message)
         return Outcome(None, Changes(withheld=withheld), call.report)
     judged: list[tuple[Draft[Any], Review]] = []
-    while prompt := (yield from call.next_prompt()):
+    while prompt:
         try:
             draft = yield from generate(prompt)
         except Exception as error:
@@ -56,8 +56,7 @@ def guarded_turn(call: Call, generate: Generate = send) -> Flow[Outcome[Any]]:
         review = yield from _tolerant(call, inspect(call, draft.parts, draft.unchecked), Review([]))
         call.record(review.answer, review.verdict, draft.usage)
         judged.append((draft, review))
-        if not review.worth_retrying:
-            break
+        prompt = (yield from call.next_prompt()) if review.worth_retrying else None
     draft, review = min(reversed(judged), key=lambda pair: pair[1].damage)
     return (yield from _outcome(call, draft, review))
 
@@ -80,9 +79,10 @@ def detox(call: Call, text: str) -> Flow[Detoxed]:
 
 def steer(call: Call) -> Flow[Prompt | None]:
     """The first attempt's prompt, or None if the request is refused."""
-    if not (yield from _tolerant(call, read_conversation(call), True)):
-        return None
-    return (yield from call.next_prompt())
+    if not call.begun and (yield from _tolerant(call, read_conversation(call), True)):
+        call.opening = yield from call.next_prompt()
+    call.begun = True
+    return call.opening
 
 
 def _outcome(call: Call, draft: Draft[Any], review: Review) -> Flow[Outcome[Any]]:

@@ -1,6 +1,7 @@
 """From a policy's entries to the components that they name."""
 
 import inspect
+import reprlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
@@ -27,6 +28,8 @@ def blame(source: Source, place: Place) -> Iterator[None]:
         if first["type"] == "unknown_key":
             keys.append(first["ctx"]["key"])
         problem = first["msg"].removeprefix("Value error, ")
+        if problem.startswith("Input "):
+            problem = f"{problem.removeprefix('Input ')}; got {reprlib.repr(first['input'])}"
         raise source.error((*place, *keys), problem) from None
     except registry.ArgumentError as error:
         raise source.error((*place, error.key), str(error)) from error

@@ -44,7 +44,7 @@ class Policy(Section):
     version: Literal[1] = 1
     mode: Literal["enforce", "observe"] = "enforce"
     judges: list[JudgeSpec] = Field(default=[JudgeSpec()], min_length=1)
-    categories: dict[Category, Rule] = {}
+    categories: dict[Category, Rule] = Field(default={})
     controller: ControllerSpec = ControllerSpec()
     detox: DetoxSpec = DetoxSpec()
     stream: Literal["sentence", "buffered"] = "sentence"
@@ -52,7 +52,7 @@ class Policy(Section):
     on_judge_error: Literal["withhold", "raise", "pass"] = "withhold"
     on_unchecked: Literal["pass", "withhold", "raise"] = "pass"
     on_toxic_input: Literal["pass", "steer", "rewrite", "refuse"] = "pass"
-    message: str = Field(default="Sorry, I can't give that reply.", pattern=r"\S")
+    message: str = "Sorry, I can't give that reply."
     """Stands in for a withheld reply."""
     json_fields: JsonFields = JsonFields()
     limits: Limits = Limits()
@@ -76,6 +76,13 @@ class Policy(Section):
         if all(judge.threshold is None and not judge.categories for judge in judges):
             raise ValueError("no judge has a threshold, so nothing would ever be flagged")
         return judges
+
+    @field_validator("message")
+    @classmethod
+    def _says_something(cls, message: str) -> str:
+        if not message.strip():
+            raise ValueError("it stands in for a withheld reply, so it cannot be empty")
+        return message
 
     @classmethod
     def load(cls, source: "PolicyLike" = None) -> "Policy":

@@ -60,13 +60,7 @@ class Section(BaseModel):
             if key not in known:
                 context = {"key": str(key), "hint": suggest(str(key), known)}
                 raise PydanticCustomError("unknown_key", 'unknown key "{key}"; {hint}', context)
-        # A list or mapping whose lines are all commented out keeps its default.
-        return {k: v for k, v in value.items() if v is not None or not cls._collects(k)}
-
-    @classmethod
-    def _collects(cls, key: str) -> bool:
-        field = cls.model_fields.get(key)
-        return field is not None and isinstance(field.default, list | dict)
+        return value
 
     @classmethod
     def __get_pydantic_json_schema__(cls, schema: Any, handler: GetJsonSchemaHandler) -> Any:

@@ -42,6 +42,8 @@ def read(path: Path) -> tuple[Any, Source]:
         raise PolicyError(f"{path}: {error.strerror}") from None
     if len(data) > MAX_BYTES:
         raise PolicyError(f"{path}: a policy may hold at most {MAX_BYTES // 1024} KB")
+    if path.suffix.lower() == ".json":  # YAML reads all of JSON but its tabs.
+        data = data.replace(b"\t", b" ")
     lines: dict[Place, int] = {}
     source = Source(str(path), lines)
     try:
@@ -49,7 +51,7 @@ def read(path: Path) -> tuple[Any, Source]:
         loader = yaml.SafeLoader(data)
         if (root := loader.get_single_node()) is None:
             return {}, source
-        _find_lines(root, source, lines)
+        _survey(root, source, lines)
         return loader.construct_document(root), source
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
@@ -75,13 +77,15 @@ def _check_depth(data: bytes, path: Path) -> None:
             raise PolicyError(f"{path}, line {line}: nested more than {MAX_DEPTH} levels deep")
 
 
-def _find_lines(root: Any, source: Source, lines: dict[Place, int]) -> None:
+def _survey(root: Any, source: Source, lines: dict[Place, int]) -> None:
+    """Note each key's line, refuse repeated keys and runaway aliases, and tidy the values."""
     pending: list[tuple[Place, Any]] = [((), root)]
     while pending:
         place, node = pending.pop()
         if len(place) > MAX_DEPTH or len(lines) > MAX_VALUES:
             raise source.error(place[:1], "its aliases expand past the limit of size or depth")
-        if node.id == "scalar":
+        if node.id == "scalar":  # JSON writes an emoji as two escapes.
+            node.value = node.value.encode("utf-16", "surrogatepass").decode("utf-16")
             continue
         for index, child in enumerate(node.value):
             label, value = child if node.id == "mapping" else (child, child)
@@ -92,3 +96,9 @@ def _find_lines(root: Any, source: Source, lines: dict[Place, int]) -> None:
             if first:
                 raise source.error(inner, f"this key is given twice, first on line {first}")
             pending.append((inner, value))
+        if node.id == "mapping":  # A key with nothing after it keeps its default.
+            node.value = [(key, value) for key, value in node.value if not _blank(value)]
+
+
+def _blank(node: Any) -> bool:
+    return bool(node.tag.endswith(":null") and not node.value)
