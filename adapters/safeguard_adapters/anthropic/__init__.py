@@ -3,6 +3,7 @@
 from typing import Any, get_origin
 
 import anthropic
+from anthropic._base_client import AsyncAPIClient
 from anthropic._streaming import SSEDecoder
 
 from safeguard.loop.engine import Engine
@@ -35,10 +36,10 @@ class _Exchange(Exchange):
             return BATCH_RESULTS
         return super().route(cast_to, options)
 
-    def prepared(self, options: Any) -> Any:
-        # Older releases prepare the body before `request`.
-        late = hasattr(super(_Client, self.client), "_copy_and_prepare")
-        return self.client._copy_and_prepare(options) if late else super().prepared(options)
+    async def prepared(self, options: Any) -> Any:
+        # Older releases have prepared the body before `request`.
+        prepare = getattr(super(_Client, self.client), "_copy_and_prepare", super().prepared)
+        return await settled(prepare(options))
 
     async def send(self, cast_to: Any, options: Any, streamed: bool) -> Response:
         # The true `cast_to` goes along, for the SDK's tracing and the application's middleware.
@@ -81,8 +82,10 @@ class _Client(Guarded):
     _exchange = _Exchange
 
     def _copy_and_prepare(self, options: Any) -> Any:
-        parent: Any = super()
-        return options if options.post_parser is _unparsed else parent._copy_and_prepare(options)
+        if options.post_parser is not _unparsed:
+            return super()._copy_and_prepare(options)  # type: ignore[misc]
+        # Once is enough: it walks the whole conversation.
+        return settled(options) if isinstance(self, AsyncAPIClient) else options
 
     def _process_response(self, *, response: Response, options: Any, **how: Any) -> Any:
         if options.post_parser is _unparsed:  # Set only now, so that the provider never sees it.

@@ -43,7 +43,7 @@ class Exchange(ABC):
     async def send(self, cast_to: Any, options: Any, streamed: bool) -> Response:
         """Send a request with the SDK's own retries, and parse nothing."""
 
-    def prepared(self, options: Any) -> Any:
+    async def prepared(self, options: Any) -> Any:
         """A copy of the options, with a body of plain dicts and lists."""
         return options.model_copy()
 
@@ -69,7 +69,7 @@ class Exchange(ABC):
         self, route: Route, cast_to: Any, options: Any, stream: bool = False, stream_cls: Any = None
     ) -> Any:
         """What the caller gets: the SDK's own reading of the checked response."""
-        self.options = options = self.prepared(options)
+        self.options = options = await self.prepared(options)
         self._cast_to = self.client._maybe_override_cast_to(cast_to, options)
         self._streamed = stream
         if route.format and route.treatment is Treatment.GENERATED:
