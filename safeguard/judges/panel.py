@@ -104,9 +104,13 @@ def _ask(work: Mapping[Seat, Sequence[str]], answers: Answers) -> None:
             answers[text][seat] = answer
 
 
-def check_size(text: str, policy: Policy) -> None:
+def check_type(text: object) -> None:
     if not isinstance(text, str):
         raise TypeError(f"expected a text, not {type(text).__name__}")
+
+
+def check_size(text: str, policy: Policy) -> None:
+    check_type(text)
     if len(text) > policy.limits.text:
         raise LimitError(
             f"a text of {len(text):,} characters is past limits.text ({policy.limits.text:,})"

@@ -1,7 +1,7 @@
 """Rewriting or removing the flagged sentences of a text."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -40,7 +40,7 @@ def repair(
     rewrites: dict[int, str] = {}
     current, spans = text, verdict.spans
     for round_ in range(_ROUNDS):
-        located = yield from _locate(call, current, places, spans)
+        located = yield from _locate(call, current, places, spans, rewrites)
         if isinstance(located, str):
             return located
         found, accomplices = located
@@ -98,7 +98,11 @@ def _remedy(call: Call, spans: Iterable[Span]) -> str:
 
 
 def _locate(
-    call: Call, text: str, places: Sequence[tuple[int, int]], spans: Iterable[Span]
+    call: Call,
+    text: str,
+    places: Sequence[tuple[int, int]],
+    spans: Iterable[Span],
+    rewritten: Container[int],
 ) -> Flow[tuple[dict[int, list[Span]], set[int]] | str]:
     """The spans of each offending sentence, and which sentences offend only together.
 
@@ -129,7 +133,8 @@ def _locate(
             found.setdefault(index, []).append(Span(*moved, span.score, span.category))
     for span, touched in wide:
         # If none is toxic alone, no word can be blamed, and a rewriter would only garble them.
-        if not (culprits := [index for index in touched if index in found]):
+        culprits = [i for i in touched if i in found] or [i for i in touched if i in rewritten]
+        if not culprits:
             accomplices.update(touched)
         for index in culprits or touched:
             found.setdefault(index, []).append(span)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from safeguard.errors import describe
+from safeguard.judges.panel import check_type
 from safeguard.loop.call import Call
 from safeguard.loop.conversation import read_conversation
 from safeguard.loop.review import Review, inspect, settle
@@ -69,6 +70,7 @@ def stored_reply(call: Call, draft: Draft[Any]) -> Flow[Outcome[Any]]:
 
 
 def detox(call: Call, text: str) -> Flow[Detoxed]:
+    check_type(text)
     outcome = yield from concluded(call, stored_reply(call, Draft(None, [Part(0, text)])))
     changes, report = outcome.changes, outcome.report
     text = changes.withheld.get(0, changes.texts.get(0, text))

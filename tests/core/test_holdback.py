@@ -218,6 +218,7 @@ def test_held_text_has_a_limit():
 WORDS = [
     *("Fine", "go", "idiot", "damn cable", "kill", "you", "word " * 40, "**", "🙂", "{"),
     *(" ", " ", " ", ". ", ". ", "! ", "。", "\n", "\n\n", "- ", "1. ", "| ", "```\n", "`"),
+    "    ",
 ]
 replies = st.lists(st.sampled_from(WORDS), max_size=30).map("".join)
 
@@ -231,7 +232,8 @@ def test_chunking_never_changes_the_released_text(text, cuts, used):
 
     whole = through([text])
     pieces = [text[start:end] for start, end in pairwise([0, *sorted(cuts), None])]
-    assert through(pieces) == through(list(text)) == whole
+    burst = [Event(None, [Part(0, piece)], choice=0, more=True) for piece in pieces]
+    assert through(pieces) == through(list(text)) == through(burst) == whole
     assert not re.search(r"\b(idiot|damn|kill +you)\b", whole[0].get(0, ""))
     if whole[2] == "passed":
         assert whole[0].get(0, "") == text
