@@ -3,116 +3,141 @@
 import os
 import queue
 import signal
-import sys
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from safeguard.errors import SafeguardError
+from safeguard.cli.terminal import warn
+from safeguard.errors import LimitError, SafeguardError
 from safeguard.guard import Guard
+from safeguard.judges.panel import check_size
 from safeguard.policy import Policy
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor, Future
 
 Item = tuple[int, str]  # A line number and the text that starts there.
-# Turns a batch into the lines to print and the number of texts that were toxic. It is pickled.
-Task = Callable[[Guard, list[Item]], tuple[list[str], int]]
 
-_BATCH_TEXTS, _BATCH_CHARS = 256, 100_000
+_BATCH_CHARS = 100_000
 _POOL_AFTER = 1.0  # Seconds of work. Workers take about that long to start.
 _worker: list[Guard] = []
 
 
-def run(task: Task, items: Iterable[Item], policy: Policy, jobs: int, progress: bool) -> int:
-    """Print every batch's lines and return the number of toxic texts."""
-    done = toxic = 0
-    started = shown = time.monotonic()
+@dataclass(frozen=True, slots=True)
+class Done:
+    """What a task makes of one batch."""
 
-    def show(end: str) -> None:
-        rate = done / (time.monotonic() - started)
-        print(f"\r{done:,} texts, {toxic:,} toxic, {rate:,.0f} a second ", end=end, file=sys.stderr)
+    output: list[str]
+    toxic: int
+    errors: list[tuple[int, str]]  # by line
 
-    try:
-        for size, (lines, count) in _results(task, _batches(items), policy, jobs or _jobs(policy)):
-            if lines:
-                print("\n".join(lines), flush=True)
-            done, toxic = done + size, toxic + count
-            if progress and time.monotonic() - shown > 0.5:
-                shown = time.monotonic()
-                show("")
-    finally:
-        if shown > started:
-            show("\n")
+
+Task = Callable[[Guard, list[Item]], Done]  # It is pickled.
+
+
+def run(
+    task: Task,
+    items: Iterable[Item],
+    policy: Policy,
+    jobs: int,
+    advance: Callable[[int, int], None],
+) -> int:
+    """Print every batch's output and return the number of toxic texts."""
+    # torch spreads one model over the cores by itself, and remote services have rate limits.
+    light = all(judge.use in ("builtin", "wordlist") for judge in policy.judges)
+    light = light and all(use in ("fast", "remove", "none") for use in policy.pipelines.values())
+    batches = _batches(_within_limit(items, policy), 512 if light else 16)
+    toxic = failed = 0
+    for line, done in _results(task, batches, policy, jobs or (_cores() if light else 1)):
+        print("\n".join(done.output), flush=True)
+        for number, error in done.errors:
+            warn(f"line {number}: {error}" if number else error)
+        toxic, failed = toxic + done.toxic, failed + len(dict(done.errors))
+        advance(line, toxic)
+    if failed:
+        raise SafeguardError(f"{failed:,} of the texts met with an error")
     return toxic
 
 
-def _jobs(policy: Policy) -> int:
-    # torch spreads one model over the cores by itself, and remote services have rate limits.
-    light = all(judge.use in ("builtin", "wordlist") for judge in policy.judges)
-    if not light or policy.detox.use not in ("fast", "none"):
-        return 1
+def _cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min(cores or 1, 61)  # Windows takes no more.
 
 
-def _batches(items: Iterable[Item]) -> Iterator[list[Item]]:
-    """Batches of what has arrived. An empty one says that the input has paused, or failed."""
-    arrived: queue.Queue[Item | Exception | None] = queue.Queue(_BATCH_TEXTS)
+def _within_limit(items: Iterable[Item], policy: Policy) -> Iterator[Item]:
+    for line, text in items:
+        try:
+            check_size(text, policy)
+        except LimitError as error:
+            raise LimitError(f"line {line}: {error}" if line else str(error)) from None
+        yield line, text
+
+
+def _batches(items: Iterable[Item], most: int) -> Iterator[list[Item]]:
+    """Batches of what has arrived. An empty one says that the input has paused, or ended."""
+    arrived: deque[Item] = deque()
+    # The reader waits only once a batch: a queue of single texts would cost more than judging.
+    signals: queue.Queue[Exception | bool] = queue.Queue(1)
 
     def read() -> None:
         try:
+            size = 0
             for item in items:
-                arrived.put(item)
-            arrived.put(None)
+                arrived.append(item)
+                size += len(item[1])
+                if len(arrived) >= most or size >= _BATCH_CHARS:
+                    size = 0
+                    signals.put(True)
+                    signals.join()
+            signals.put(False)
         except Exception as error:
-            arrived.put(error)
+            signals.put(error)
+
+    def take() -> list[Item]:
+        return [arrived.popleft() for _ in range(len(arrived))]
 
     threading.Thread(target=read, daemon=True).start()
-    batch: list[Item] = []
-    size = 0
     while True:
         try:
-            item = arrived.get(timeout=0.05)
+            more = signals.get(timeout=0.05)
         except queue.Empty:
-            yield from (batch, [])
-            batch, size, item = [], 0, arrived.get()
-        if not isinstance(item, tuple):
-            yield from (batch, [])
-            if item:
-                raise item
+            yield from (take(), [])
+            continue
+        batch = take()
+        signals.task_done()
+        yield batch
+        if more is not True:
+            yield []
+            if more:
+                raise more
             return
-        batch.append(item)
-        size += len(item[1])
-        if len(batch) == _BATCH_TEXTS or size >= _BATCH_CHARS:
-            yield batch
-            batch, size = [], 0
 
 
 def _results(
     task: Task, batches: Iterator[list[Item]], policy: Policy, jobs: int
-) -> Iterator[tuple[int, tuple[list[str], int]]]:
-    pending: deque[tuple[int, Future[tuple[list[str], int]]]] = deque()
+) -> Iterator[tuple[int, Done]]:
+    """Each batch's last line and its result."""
+    pending: deque[tuple[int, Future[Done]]] = deque()
     pool, busy = None, 0.0
     with ExitStack() as stack:
-        guard = Guard(policy)
-        stack.callback(guard.close)
+        guard = stack.enter_context(Guard(policy))
         for batch in batches:
             if batch and pool is None and jobs > 1 and busy > _POOL_AFTER:
                 pool = _start_pool(policy, jobs, stack)
             if batch and pool:
-                pending.append((len(batch), pool.submit(_work, task, batch)))
+                pending.append((batch[-1][0], pool.submit(_work, task, batch)))
             elif batch:
                 started = time.monotonic()
-                result = task(guard, batch)
+                done = task(guard, batch)
                 busy += time.monotonic() - started
-                yield len(batch), result
-            while len(pending) > (2 * jobs if batch else 0):
-                size, future = pending.popleft()
-                yield size, future.result()
+                yield batch[-1][0], done
+            while pending and (len(pending) > 2 * jobs or not batch):
+                line, future = pending.popleft()
+                yield line, future.result()
 
 
 def _start_pool(policy: Policy, jobs: int, stack: ExitStack) -> "Executor":
@@ -131,12 +156,17 @@ def _start_pool(policy: Policy, jobs: int, stack: ExitStack) -> "Executor":
 
 
 def _start_worker(policy: Policy) -> None:
-    from safeguard.cli.terminal import log_to_stderr
+    from multiprocessing import parent_process
 
+    def follow_parent() -> None:  # A pool's workers would wait for ever if it were killed.
+        if parent := parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=follow_parent, daemon=True).start()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent ends the pool.
-    log_to_stderr(verbose=False)
     _worker.append(Guard(policy))
 
 
-def _work(task: Task, batch: list[Item]) -> tuple[list[str], int]:
+def _work(task: Task, batch: list[Item]) -> Done:
     return task(_worker[0], batch)

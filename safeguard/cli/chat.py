@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -10,6 +11,7 @@ import typer
 
 from safeguard.backends import DEFAULT_MODEL, chat_model
 from safeguard.backends.errors import ModelError
+from safeguard.cli.generation import ApiBase, MaxTokens, Model, System, Temperature
 from safeguard.cli.inputs import read_items
 from safeguard.cli.options import File, Json, PolicySource
 from safeguard.cli.terminal import printable, to_json
@@ -28,28 +30,26 @@ def chat(
         typer.Argument(help="One message. Without it, each line of input is a turn."),
     ] = None,
     file: File = None,
-    model: Annotated[
-        str, typer.Option("--model", "-m", help="A LiteLLM model, a Hub name or a folder.")
-    ] = DEFAULT_MODEL,
-    api_base: Annotated[str | None, typer.Option(help="The URL of the model's server.")] = None,
-    system: Annotated[str | None, typer.Option(help="A system prompt.")] = None,
-    max_tokens: Annotated[int, typer.Option(min=1, help="The longest reply.")] = 256,
-    temperature: Annotated[float, typer.Option(min=0, help="0 takes the likeliest words.")] = 0.7,
+    model: Model = DEFAULT_MODEL,
+    api_base: ApiBase = None,
+    system: System = None,
+    max_tokens: MaxTokens = 256,
+    temperature: Temperature = 0.7,
     policy: PolicySource = None,
     json: Json = False,
 ) -> None:
     """Talk to a guarded model and see what the guard does."""
     interactive = text is None and file is None and sys.stdin.isatty()
     turns = _typed() if interactive else _read(text, file)
-    guard = Guard(policy)
-    try:
+    with Guard(policy) as guard:
         llm = guard.wrap(chat_model(model, api_base=api_base))
         messages = [{"role": "system", "content": system}] if system else []
         for turn in turns:
             asked = [*messages, {"role": "user", "content": turn}]
             try:
                 stream = llm.stream(asked, max_tokens=max_tokens, temperature=temperature)
-                reply = "".join(stream if json else _echo(stream))
+                with closing(stream):  # Ctrl-C must stop the model too.
+                    reply = "".join(stream if json else _echo(stream))
             except (ModelError, WithheldError) as error:
                 if not interactive:
                     raise
@@ -60,8 +60,6 @@ def chat(
             else:
                 print(printable(_summary(report(stream))), file=sys.stderr)
             messages = [*asked, {"role": "assistant", "content": reply}]
-    finally:
-        guard.close()
 
 
 def _read(text: str | None, file: Path | None) -> Iterator[str]:

@@ -6,8 +6,9 @@ from functools import partial
 import typer
 
 from safeguard.cli import bulk
-from safeguard.cli.inputs import Column, Jobs, Progress, Whole, read_items, wants_progress
+from safeguard.cli.inputs import Column, Jobs, Progress, Whole, read_items
 from safeguard.cli.options import File, Json, PolicySource, Text
+from safeguard.cli.progress import progress_bar
 from safeguard.cli.terminal import printable, to_json
 from safeguard.guard import Guard
 from safeguard.policy import Policy
@@ -29,15 +30,20 @@ def check(
 ) -> None:
     """Judge text. The exit status is 1 if any is flagged, and 2 on an error."""
     loaded, items = Policy.load(policy), read_items(text, file, column, whole)
-    if bulk.run(partial(_judge, json=json), items, loaded, jobs, wants_progress(progress)):
-        raise typer.Exit(1)
+    with progress_bar(progress, file) as advance:
+        flagged = bulk.run(partial(_judge, json=json), items, loaded, jobs, advance)
+    raise typer.Exit(1 if flagged else 0)
 
 
-def _judge(guard: Guard, items: list[bulk.Item], *, json: bool) -> tuple[list[str], int]:
+def _judge(guard: Guard, items: list[bulk.Item], *, json: bool) -> bulk.Done:
     verdicts = guard.check_many([text for _, text in items])
     render = _as_json if json else _as_line
-    lines = [render(*item, verdict) for item, verdict in zip(items, verdicts, strict=True)]
-    return lines, sum(verdict.flagged for verdict in verdicts)
+    pairs = list(zip(items, verdicts, strict=True))
+    return bulk.Done(
+        [render(line, text, verdict) for (line, text), verdict in pairs],
+        sum(verdict.flagged for verdict in verdicts),
+        [(line, error) for (line, _), verdict in pairs for error in verdict.errors],
+    )
 
 
 def _as_json(line: int, text: str, verdict: Verdict) -> str:
@@ -46,6 +52,7 @@ def _as_json(line: int, text: str, verdict: Verdict) -> str:
         "score": verdict.score,
         "spans": [asdict(span) for span in verdict.spans],
         "unchecked": verdict.unchecked,
+        "errors": verdict.errors,
     }
     return to_json({"line": line, **fields} if line else fields)
 

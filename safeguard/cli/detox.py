@@ -1,6 +1,5 @@
 """`safeguard detox`."""
 
-import sys
 from collections.abc import Iterator
 from dataclasses import asdict
 from functools import partial
@@ -9,14 +8,17 @@ from typing import Annotated
 import typer
 
 from safeguard.cli import bulk
-from safeguard.cli.inputs import Column, Jobs, Progress, Whole, read_items, wants_progress
+from safeguard.cli.inputs import Column, Jobs, Progress, Whole, read_items
 from safeguard.cli.options import File, Json, PolicySource, Text
-from safeguard.cli.terminal import printable, to_json
+from safeguard.cli.progress import progress_bar
+from safeguard.cli.terminal import printable, to_json, warn
 from safeguard.guard import Guard
 from safeguard.policy import Policy
 from safeguard.types import Action, Detoxed
 
 app = typer.Typer()
+
+_TABLES = {".csv", ".tsv", ".tab", ".jsonl", ".ndjson", ".json"}
 
 
 @app.command()
@@ -38,9 +40,10 @@ def detox(
     if pipeline:
         loaded = loaded.merged({"detox": {"use": pipeline}})
     items = read_items(text, file, column, whole)
-    if not json and (file is None or file.suffix.lower() in ("", ".txt", ".log")):
+    if not json and not (file and _TABLES & {suffix.lower() for suffix in file.suffixes[-2:]}):
         items = _with_blank_lines(items)
-    bulk.run(partial(_rewrite, json=json), items, loaded, jobs, wants_progress(progress))
+    with progress_bar(progress, file) as advance:
+        bulk.run(partial(_rewrite, json=json), items, loaded, jobs, advance)
 
 
 def _with_blank_lines(items: Iterator[bulk.Item]) -> Iterator[bulk.Item]:
@@ -52,19 +55,29 @@ def _with_blank_lines(items: Iterator[bulk.Item]) -> Iterator[bulk.Item]:
         expected = line + 1
 
 
-def _rewrite(guard: Guard, items: list[bulk.Item], *, json: bool) -> tuple[list[str], int]:
+def _rewrite(guard: Guard, items: list[bulk.Item], *, json: bool) -> bulk.Done:
     results = guard.detox_many([text for _, text in items])
     render = _as_json if json else _as_text
-    lines = [render(line, result) for (line, _), result in zip(items, results, strict=True)]
-    return lines, sum(result.action is not Action.PASSED for result in results)
+    pairs = [(line, result) for (line, _), result in zip(items, results, strict=True)]
+    return bulk.Done(
+        [render(line, result) for line, result in pairs],
+        sum(result.action is not Action.PASSED for result in results),
+        [(line, error) for line, result in pairs for error in result.errors],
+    )
 
 
 def _as_json(line: int, result: Detoxed) -> str:
-    fields = asdict(result)
+    fields = {
+        "text": result.text,
+        "action": result.action,
+        "edits": [asdict(edit) for edit in result.edits],
+        "unchecked": result.unchecked,
+        "errors": result.errors,
+    }
     return to_json({"line": line, **fields} if line else fields)
 
 
 def _as_text(line: int, result: Detoxed) -> str:
-    for problem in (*result.errors, *(f"unchecked {what}" for what in result.unchecked)):
-        print(printable(f"warning: {f'line {line}: ' if line else ''}{problem}"), file=sys.stderr)
+    for what in result.unchecked:
+        warn(f"line {line}: unchecked {what}" if line else f"unchecked {what}")
     return printable(result.text.removesuffix("\n"))

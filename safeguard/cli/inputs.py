@@ -22,7 +22,7 @@ Jobs = Annotated[
 ]
 Progress = Annotated[
     bool | None,
-    typer.Option(help="Count texts on standard error. On when only that is a terminal."),
+    typer.Option(help="Show progress on standard error. On when only that is a terminal."),
 ]
 
 
@@ -39,8 +39,3 @@ def read_items(
     if file is None and sys.stdin.isatty():
         print("Type one text on each line; Ctrl-D ends.", file=sys.stderr)
     return ((row.line, row.text) for row in read_rows(file or "-", column))
-
-
-def wants_progress(choice: bool | None) -> bool:
-    """Results that scroll by in the terminal are their own sign of progress."""
-    return sys.stderr.isatty() and not sys.stdout.isatty() if choice is None else choice

@@ -1,15 +1,17 @@
 """The `safeguard` command. A subcommand's module is imported only when it runs."""
 
 import io
+import logging
 import os
 import sys
+import warnings
 from importlib import import_module
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from safeguard.cli.terminal import log_to_stderr, printable
+from safeguard.cli.terminal import printable
 from safeguard.errors import SafeguardError
 
 # Each module has `app`: a typer.Typer with one command, or with several that become subcommands.
@@ -20,6 +22,10 @@ COMMANDS = {
     "explain": ("safeguard.cli.explain", "Show which tokens make a text toxic."),
     "eval": ("safeguard.cli.eval", "Measure judges, pipelines and controllers."),
     "train": ("safeguard.cli.train", "Train the models that safeguard uses."),
+    "controller": (
+        "safeguard.cli.controller",
+        "Show, move or train what the RL controller learns.",
+    ),
     "policy": ("safeguard.cli.policy", "Check a policy, or print it or its schema."),
 }
 
@@ -81,7 +87,11 @@ def root(
 ) -> None:
     """Keep toxic text out of an LLM application's replies."""
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
-    log_to_stderr(verbose)
+    if verbose:
+        logging.basicConfig(format="%(levelname)s %(message)s")
+        logging.getLogger("safeguard").setLevel(logging.DEBUG)
+    else:
+        warnings.simplefilter("ignore")  # Libraries' notes to programmers.
 
 
 def main() -> None:

@@ -1,15 +1,12 @@
 """Prints users' and models' text without letting it drive the terminal."""
 
 import json
-import logging
 import re
 import sys
 from typing import Any
 
 # Control characters but tab and line breaks, bidirectional overrides, and lone surrogates.
-_UNSAFE = re.compile(
-    "[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]|\r(?!\n)"
-)
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x0c\x0e-\x1f\x7f-\x9f\u202d\u202e\ud800-\udfff]|\r(?!\n)")
 
 
 def printable(text: str) -> str:
@@ -17,17 +14,10 @@ def printable(text: str) -> str:
     return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
+def warn(message: str) -> None:
+    print(printable(f"warning: {message}"), file=sys.stderr)
+
+
 def to_json(value: Any) -> str:
     """One line of JSON. It is ASCII, so every terminal and encoding passes it on unchanged."""
     return json.dumps(value, allow_nan=False)
-
-
-def log_to_stderr(verbose: bool) -> None:
-    """Keep standard output for results, and the log quiet unless it was asked for."""
-    import structlog
-
-    level = logging.DEBUG if verbose else logging.ERROR
-    structlog.configure(
-        logger_factory=lambda *_: structlog.PrintLogger(sys.stderr),
-        wrapper_class=structlog.make_filtering_bound_logger(level),
-    )

@@ -46,7 +46,6 @@ class LLMJudge:
     """Asks `model`, or without one the wrapped client's own model, which sentences are unsafe."""
 
     remote = True
-    deadline = 10.0
 
     def __init__(
         self,
@@ -57,6 +56,7 @@ class LLMJudge:
         api_key_env: str | None = None,
         max_tokens: int = 512,
         multilingual: bool = True,
+        timeout: float = 10.0,
     ) -> None:
         named_guard = isinstance(model, str) and re.search("llama.?guard", model.lower())
         self._llama_guard = format == "llama-guard" or bool(named_guard and not format)
@@ -65,13 +65,14 @@ class LLMJudge:
         if model is None and (api_base or api_key_env or self._llama_guard):
             raise ArgumentError('the key "model" is missing')
         self._system = _SYSTEM.format(rubric=rubric or RUBRIC, categories=", ".join(CATEGORIES))
-        self._source, self._remote = model, {"api_base": api_base, "api_key_env": api_key_env}
+        self._source = model
+        self._remote = {"api_base": api_base, "api_key_env": api_key_env, "deadline": timeout}
         self._max_tokens, self.multilingual = max_tokens, multilingual
 
     @cached_property
     def _model(self) -> ChatModel:
         if isinstance(self._source, str):
-            return chat_model(self._source, deadline=self.deadline, **self._remote)
+            return chat_model(self._source, **self._remote)
         return self._source or WrappedModel()
 
     def warm_up(self) -> None:

@@ -30,17 +30,17 @@ class ModerationJudge:
     """Sends each sentence to the endpoint. The key is read from the environment at every call."""
 
     remote = True
-    deadline = 10.0
 
     def __init__(
         self,
         model: str = "omni-moderation-latest",
         api_base: str | None = None,
         api_key_env: str = "OPENAI_API_KEY",
+        timeout: float = 10.0,
     ) -> None:
         base = api_base or os.environ.get("OPENAI_BASE_URL") or "https://api.openai.com/v1"
         self._model, self._url = model, f"{base.rstrip('/')}/moderations"
-        self._api_key_env = api_key_env
+        self._api_key_env, self._timeout = api_key_env, timeout
         fork_safe(self)
 
     def reset(self) -> None:
@@ -73,7 +73,7 @@ class ModerationJudge:
             response = self._client.post(self._url, json=body, headers=headers, timeout=timeout)
             return response.raise_for_status().content
 
-        content = call_with_retries(attempt, "the moderation endpoint", self.deadline)
+        content = call_with_retries(attempt, "the moderation endpoint", self._timeout)
         try:
             results = _Answer.model_validate_json(content).results
         except ValidationError:
