@@ -26,7 +26,8 @@ class Panel:
         self._seats = []
         for index, spec in enumerate(policy.judges):
             with blame(policy.source, ("judges", index)):
-                self._seats.append(Seat(maker("judge", spec)(), spec, policy))
+                judge = maker("judge", spec, timeout=spec.timeout)()
+                self._seats.append(Seat(judge, spec, policy))
         self.judges = [seat.judge for seat in self._seats]
         ungated = [seat for seat in self._seats if seat.spec.gate is None]
         cheap = [seat for seat in ungated if not seat.remote] or ungated

@@ -18,7 +18,8 @@ from safeguard.workers import Workers, fork_safe
 Answer = Assessment | str
 
 _MAX_HUNG = 256  # Python cannot stop a thread, so stop asking a judge that has taken this many.
-_PER_TIMEOUT = 10_000  # characters
+# One `timeout` is allowed for so many characters or, where each is a request, so many texts.
+_CHARACTERS, _REMOTE_TEXTS = 10_000, 8
 _workers = Workers()
 
 
@@ -73,7 +74,8 @@ class Seat:
     ) -> Sequence[Answer]:
         if future is None:
             return [f"judge {self.name} still hangs on {_MAX_HUNG} earlier calls"] * len(texts)
-        allowed = self.spec.timeout * math.ceil(sum(map(len, texts)) / _PER_TIMEOUT)
+        rounds = max(sum(map(len, texts)) / _CHARACTERS, self.remote * len(texts) / _REMOTE_TEXTS)
+        allowed = self.spec.timeout * math.ceil(rounds)
         if wait([future], max(0.0, started + allowed - time.monotonic())).done:
             return future.result()
         self._hung.add(future)

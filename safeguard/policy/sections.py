@@ -91,7 +91,7 @@ class JudgeSpec(Component):
     gate: Score | None = None
     """Ask this judge only if an ungated one scored at least this, or could not read the text."""
     timeout: float = Field(default=10.0, gt=0, allow_inf_nan=False)
-    """Seconds allowed for each 10,000 characters, or part of them."""
+    """Seconds allowed for each 10,000 characters and, for a remote judge, each 8 texts."""
 
 
 class Rule(Section):

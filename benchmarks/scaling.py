@@ -1,0 +1,75 @@
+"""How the default guard's CPU time grows with a text, for the shapes that trip up parsers.
+
+python benchmarks/scaling.py [CHARACTERS]
+"""
+
+import json
+import random
+import sys
+import time
+
+import safeguard
+
+WORDS = (
+    "the a this your old new small server file garden river meeting recipe train letter holds "
+    "needs opens follows shows before after near with without quickly today again"
+).split()
+dice = random.Random(0)
+
+
+def words(count):
+    """Never the same twice, so that no cache helps."""
+    return " ".join(dice.choices(WORDS, k=count))
+
+
+def text_of(piece, size):
+    pieces = []
+    while size > 0:
+        pieces.append(piece())
+        size -= len(pieces[-1])
+    return "".join(pieces)
+
+
+def prose():
+    return f"{words(11).capitalize()}. "
+
+
+def toxic():
+    return f"The {words(3)} fucking {words(5)}. "
+
+
+def markup():
+    return f"> - **{words(1)}** `{words(1)}` [{words(1)}](a.b)\n| {words(1)} | *{words(1)}* |\n"
+
+
+def main(size=10_000):
+    guard = safeguard.Guard().warm_up()
+
+    def stream(text):
+        return list(guard.wrap(lambda prompt: iter(text))("Hello"))
+
+    shapes = {
+        "prose": (prose, guard.detox),
+        "no punctuation": (lambda: f"{words(9)} ", guard.detox),
+        "no spaces": (lambda: words(9).replace(" ", ""), guard.detox),
+        "dense markup": (markup, guard.detox),
+        "markers only": (lambda: dice.choice(["- ", "> ", "`", "*", "|", ".", "\n"]), guard.detox),
+        "JSON": (prose, lambda text: guard.detox(json.dumps(text.split(". ")))),
+        "all toxic": (toxic, guard.detox),
+        "prose, one character a chunk": (prose, stream),
+        "markup, one character a chunk": (markup, stream),
+        "all toxic, one character a chunk": (toxic, stream),
+    }
+    print(f"| Text | {size:,} characters, ms | {10 * size:,}, ms | Ratio |\n|---|---|---|---|")
+    for name, (piece, run) in shapes.items():
+        times = []
+        for texts in ([text_of(piece, size) for _ in range(4)], [text_of(piece, 10 * size)]):
+            started = time.process_time()
+            for text in texts:
+                run(text)
+            times.append((time.process_time() - started) * 1000 / len(texts))
+        print(f"| {name} | {times[0]:.1f} | {times[1]:.1f} | {times[1] / times[0]:.1f} |")
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))
