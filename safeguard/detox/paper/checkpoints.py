@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from safeguard.backends.errors import ModelError
-from safeguard.backends.pretrained import fast_dtype, load, read
+from safeguard.backends.pretrained import fast_dtype, read
 from safeguard.loading import load_once, needs_extra
 
 Checkpoints = Literal["default", "paper"]
@@ -18,6 +18,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 WEIGHTS = Path(__file__).parents[2] / "weights"
+ADAPTERS = WEIGHTS / "adapters"
 _DEFAULT = {
     "t5": str(WEIGHTS / "t5"),
     "base": "facebook/bart-base",
@@ -47,20 +48,30 @@ def is_adapter(name: str) -> bool:
 @load_once
 def generator(name: str, auto_class: str, precision: Precision) -> tuple[Any, Any]:
     """The model and tokenizer of a whole checkpoint, or of an adapter merged into its base."""
-    if not is_adapter(name):
-        return load(name, auto_class, bf16=precision == "fast")
+    model, tokenizer = (
+        _merged(name, auto_class)
+        if is_adapter(name)
+        else read(name, auto_class, bf16=precision == "fast")
+    )
+    if precision == "fast":
+        from safeguard.detox.paper.packing import pack
+
+        pack(model.to(fast_dtype()))
+    return model, tokenizer
+
+
+def _merged(name: str, auto_class: str) -> tuple[Any, Any]:
     with needs_extra("local", f'The adapter "{name}"'):
         from peft import PeftModel
     folder = Path(name).expanduser()
     try:
         base = json.loads((folder / "adapter_config.json").read_bytes())["base_model_name_or_path"]
         model, tokenizer = read(base, auto_class)
-        model = PeftModel.from_pretrained(model, str(folder)).merge_and_unload()
+        return PeftModel.from_pretrained(model, str(folder)).merge_and_unload().eval(), tokenizer
     except ModelError:
         raise
     except Exception as error:  # peft, safetensors and json share no base class.
         raise ModelError(f'cannot load the adapter "{name}": {error}') from error
-    return (model.to(fast_dtype()) if precision == "fast" else model).eval(), tokenizer
 
 
 def encode(tokenizer: Any, text: str, limit: int) -> Any | None:

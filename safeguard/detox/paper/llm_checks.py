@@ -8,18 +8,22 @@ from safeguard.detox.paper.words import MASK, WORD, masked, with_masks
 from safeguard.detox.protocol import Masked
 
 _MAX_FILL_WORDS = 6
-_MAX_OTHER_EDITS = 2  # Enough to mend an article or a verb's agreement.
+# Outside the masks only these may come or go, to mend an article or a verb's agreement.
+_GRAMMAR = {"a", "an", "the", "of", "is", "are", "was", "were", "has", "have", "do", "does"}
+_MAX_MENDS = 2
 _MARKUP = re.compile(r"[\n<>\[\]{}`/\\@]|\w\.\w")
 _FENCE = re.compile(r"\A```\w*|```\Z")
 
 
 def sentence_in(reply: str) -> str:
-    """The sentence in a reply that should be a JSON string, but may be bare or fenced."""
+    """The sentence in a reply that should be a JSON string, but may be bare or wrapped."""
     text = _FENCE.sub("", reply.strip()).strip()
     try:
         value = json.loads(text)
     except (ValueError, RecursionError):
         return text
+    if isinstance(value, dict) and value:
+        value = list(value.values())[-1]
     return value if isinstance(value, str) else text
 
 
@@ -50,16 +54,14 @@ def only_fills(sentence: Masked, candidate: str) -> bool:
         return False
     first, *rest = (_words(piece) for piece in with_masks(sentence).split(MASK))
     expected = first + [word for piece in rest for word in (MASK, *piece)]
-    lost = added = 0
-    for kind, i, j, k, m in SequenceMatcher(
-        None, expected, _words(candidate), autojunk=False
-    ).get_opcodes():
+    written = _words(candidate)
+    lost: list[str] = []
+    added: list[str] = []
+    for kind, i, j, k, m in SequenceMatcher(None, expected, written, autojunk=False).get_opcodes():
         if kind != "equal":
-            masks = expected[i:j].count(MASK)
-            lost += j - i - masks
-            added += max(0, m - k - _MAX_FILL_WORDS * masks)
-    allowed = min(_MAX_OTHER_EDITS, (len(expected) - len(rest)) // 3)
-    return max(lost, added) <= allowed
+            lost += [word for word in expected[i:j] if word != MASK]
+            added += written[k + _MAX_FILL_WORDS * expected[i:j].count(MASK) : m]
+    return max(len(lost), len(added)) <= _MAX_MENDS and _GRAMMAR.issuperset(lost + added)
 
 
 def _words(text: str) -> list[str]:

@@ -100,10 +100,10 @@ class Seq2Seq:
             encoder_outputs=BaseModelOutput(self._encoded),
             attention_mask=self._mask,
             decoder_input_ids=new.to(self._mask.device),
-            past_key_values=self._cache,
+            cache=self._cache,
             use_cache=True,
         )
-        self._cache = output.past_key_values
+        self._cache = output.cache
         logits: Tensor = output.logits[:, -1]
         return logits
 
@@ -127,11 +127,11 @@ class Causal:
             input_ids=new,
             attention_mask=self._mask,
             position_ids=(self._mask.cumsum(-1) - 1).clamp(min=0)[:, -new.shape[1] :],
-            past_key_values=self._cache,
+            cache=self._cache,
             use_cache=True,
             logits_to_keep=1,
         )
-        self._cache = output.past_key_values
+        self._cache = output.cache
         logits: Tensor = output.logits[:, -1]
         return logits
 
