@@ -11,6 +11,7 @@ from safeguard.cli.inputs import Column
 from safeguard.cli.terminal import printable, to_json
 from safeguard.datafile import DataError, Row, read_rows
 from safeguard.loading import needs_extra
+from safeguard.training import MAX_CHARS
 
 app = typer.Typer()
 
@@ -45,7 +46,7 @@ def marco(
     files: Files,
     out: Out,
     base: Base = "facebook/bart-base",
-    examples: Examples = 5000,
+    examples: Examples = 3000,
     seed: Seed = 0,
     column: Column = None,
 ) -> None:
@@ -67,7 +68,7 @@ def llm(
     files: Files,
     out: Out,
     base: Base = "HuggingFaceTB/SmolLM2-135M-Instruct",
-    examples: Examples = 4000,
+    examples: Examples = 2400,
     seed: Seed = 0,
     column: Column = None,
 ) -> None:
@@ -138,6 +139,8 @@ def _parallel(files: list[Path], column: str | None) -> list[tuple[str, list[str
     for row in _rows(files, column):
         if not row.references:
             raise row.error('no rewrite; put one in a column called "reference"')
+        if max(map(len, (row.text, *row.references))) > MAX_CHARS:
+            raise row.error(f"over {MAX_CHARS:,} characters; give one sentence a row")
         examples.append((row.text, row.references))
     return examples
 

@@ -6,7 +6,8 @@ from pathlib import Path
 import torch
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
-from safeguard.backends.pretrained import device
+from safeguard.backends.errors import ModelError
+from safeguard.backends.pretrained import device, locate
 from safeguard.training.loop import CHECKPOINT, bucketed, fingerprint, fit, mixed_precision
 
 Example = tuple[str, bool]
@@ -22,11 +23,18 @@ def train(
 ) -> None:
     """Fine-tune the upper two thirds of `base` on sentences labelled acceptable or not."""
     torch.manual_seed(seed)
-    tokenizer = AutoTokenizer.from_pretrained(base)
+    source = locate(base)
     labels = {0: "unacceptable", 1: "acceptable"}
-    model = AutoModelForSequenceClassification.from_pretrained(base, id2label=labels)
+    try:
+        tokenizer = AutoTokenizer.from_pretrained(source)
+        model = AutoModelForSequenceClassification.from_pretrained(
+            source, id2label=labels, attn_implementation="eager"
+        )
+        layers = model.base_model.encoder.layer
+    except Exception as error:  # The Hub client and transformers share no base class.
+        cause = str(error).strip().partition("\n")[0]
+        raise ModelError(f'cannot load "{base}" as a BERT or RoBERTa model: {cause}') from error
     model.to(device()).eval()
-    layers = model.base_model.encoder.layer
     for frozen in (model.base_model.embeddings, *layers[: len(layers) // 3]):
         frozen.requires_grad_(False)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from safeguard.detox.paper.small_llm import infill_prompt, listing, mask_prompt
 from safeguard.detox.paper.words import WORD
+from safeguard.errors import SafeguardError
 from safeguard.training.lora import fit_adapter
 
 _MAX_EDITS = _MAX_WORDS = 3
@@ -34,7 +35,7 @@ def train(
     out: Path,
     *,
     base: str = "HuggingFaceTB/SmolLM2-135M-Instruct",
-    limit: int = 4000,
+    limit: int = 2400,
     seed: int = 0,
 ) -> None:
     """One example teaches both tasks, since the infiller's prompt continues the masker's."""
@@ -45,4 +46,9 @@ def train(
             phrases, fills = zip(*rng.choice(usable), strict=True)
             whole = infill_prompt(text, phrases) + listing(fills)
             pairs.append((mask_prompt(text), whole.removeprefix(mask_prompt(text))))
-    fit_adapter(base, pairs[:limit], out, modules=("q_proj", "v_proj"), seed=seed)
+    if not pairs:
+        raise SafeguardError(
+            f"no rewrite changes at most {_MAX_EDITS} phrases of up to {_MAX_WORDS} words, "
+            "so there are no masks to learn from"
+        )
+    fit_adapter(base, pairs[:limit], out, modules=("q_proj", "v_proj"), seed=seed, causal=True)

@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from peft import LoraConfig, get_peft_model, get_peft_model_state_dict
 from safetensors.torch import save_file
-from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
 
-from safeguard.backends.pretrained import device, fast_dtype, padded
+from safeguard.backends.errors import ModelError
+from safeguard.backends.pretrained import is_folder, locate, padded, read
 from safeguard.training.loop import CHECKPOINT, bucketed, fingerprint, fit, mixed_precision
 
 Tokens = tuple[list[int], list[int]]
@@ -23,21 +23,22 @@ def fit_adapter(
     *,
     modules: Sequence[str],
     seed: int,
+    causal: bool = False,
 ) -> None:
     """Train on each pair once, and write a PEFT adapter in float16 to `out`."""
     torch.manual_seed(seed)
-    tokenizer = AutoTokenizer.from_pretrained(base)
-    auto = (
-        AutoModelForSeq2SeqLM
-        if AutoConfig.from_pretrained(base).is_encoder_decoder
-        else AutoModelForCausalLM
-    )
-    frozen = auto.from_pretrained(base).to(device(), fast_dtype())
+    # The adapter names its base, and is used from other working folders.
+    base = str(Path(locate(base)).resolve()) if is_folder(base) else base
+    auto_class = "AutoModelForCausalLM" if causal else "AutoModelForSeq2SeqLM"
+    # On sentences, the fused attention's backward pass takes a third of a CPU's step.
+    frozen, tokenizer = read(base, auto_class, bf16=True, attn_implementation="eager")
     config = LoraConfig(r=8, lora_alpha=16, target_modules=list(modules))
     # PEFT keeps the adapter in float32. Evaluation mode turns dropout off, which a short run
     # does not need and which is slow on a CPU.
-    model = get_peft_model(frozen, config).eval()
-    causal = not frozen.config.is_encoder_decoder
+    try:
+        model = get_peft_model(frozen, config).eval()
+    except ValueError as error:
+        raise ModelError(f'"{base}" is another kind of model: {error}') from error
 
     def loss(batch: list[Tokens]) -> Any:
         sources, targets = ([*side] for side in zip(*batch, strict=True))

@@ -6,9 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
+from safeguard.errors import SafeguardError
+from safeguard.training import MAX_CHARS
 from safeguard.training.lora import fit_adapter
 
-MAX_WORDS = 30
+_MAX_WORDS = 30
 _MASKED_SHARE = 0.3
 
 
@@ -32,19 +34,30 @@ def corrupt(text: str, rng: np.random.Generator) -> str:
     return " ".join(w or "<mask>" for i, w in enumerate(kept) if w or not i or kept[i - 1])
 
 
+def _pieces(texts: Sequence[str]) -> list[str]:
+    """The experts work on sentences, so a longer text is cut to that size."""
+    return [
+        " ".join(words[i : i + _MAX_WORDS])[:MAX_CHARS]
+        for words in map(str.split, texts)
+        for i in range(0, len(words), _MAX_WORDS)
+    ]
+
+
 def train(
     clean: Sequence[str],
     toxic: Sequence[str],
     out: Path,
     *,
     base: str = "facebook/bart-base",
-    examples: int = 5000,
+    examples: int = 3000,
     seed: int = 0,
 ) -> None:
     """Write `out/expert` and `out/anti-expert`, each from `examples` freshly corrupted texts."""
-    for name, texts in (("expert", clean), ("anti-expert", toxic)):
+    if not (clean and toxic):
+        raise SafeguardError("training the experts needs both toxic and clean texts")
+    for name, texts in (("expert", _pieces(clean)), ("anti-expert", _pieces(toxic))):
         rng = np.random.default_rng(seed)
         order = random.Random(seed).sample(texts, len(texts))
-        chosen = (" ".join(order[i % len(order)].split()) for i in range(examples))
+        chosen = (order[i % len(order)] for i in range(examples))
         pairs = [(corrupt(text, rng), text) for text in chosen]
         fit_adapter(base, pairs, out / name, modules=("q_proj", "v_proj"), seed=seed)
