@@ -20,10 +20,13 @@ TEXT_COLUMNS = ("text", "comment_text", "en_toxic_comment", "toxic_sentence", "s
 _REFERENCE = re.compile(r"(references?|rewrite|neutral(_sentence)?|en_neutral_comment|target)_?\d*")
 _YES = re.compile(r"1([.,]0+)?|true|yes|y|toxic|acceptable")
 _NO = re.compile(r"0([.,]0+)?|false|no|n|no[nt][-_ ]?toxic|neutral|clean|unacceptable")
+_SCORE = re.compile(r"[\d.,]+|true|false|yes|no")
 _UNDECODED = re.compile("[\0\udc80-\udcff]")
 _HEADER_WITHIN = 20
 # A cell that opens with a quotation and goes on, as programs write it that never quote a cell.
 _QUOTATION = re.compile(r'(?<![^\t])"(?:[^"\t]|"")*+"[^\t\r\n]+')
+_CELL = r'(?:"(?:[^"]|"")*+(?:"|\Z)|(?!")[^\t]*+)'
+_WELL_QUOTED = re.compile(rf"{_CELL}(?:\t{_CELL})*+\n?")
 
 
 class DataError(SafeguardError):
@@ -63,7 +66,7 @@ class Row:
         names = (_name(column), "toxic") if column == "label" else (_name(column),)
         value = next((self.fields[name] for name in names if name in self.fields), None)
         if value is None:
-            raise self.error(f'no "{column}" column')
+            raise self.error(f'no value for "{column}"')
         word = str(value).strip().lower()
         if not (_YES.fullmatch(word) or _NO.fullmatch(word)):
             raise self.error(f"{column} is {word[:40]!r}; use 1 or 0, true or false, yes or no")
@@ -90,6 +93,10 @@ def read_rows(path: Path | str, column: str | None = None) -> Iterator[Row]:
         if not isinstance(text, str):
             problem = "missing" if text is None else "not text"
             raise DataError(f'{path}, line {number}: "{name}" is {problem}')
+        if name == "toxic" and not column and _SCORE.fullmatch(text.strip().lower()):
+            raise DataError(
+                f'{path}, line {number}: "toxic" holds a label; name the text with --column'
+            )
         yield Row(text, fields, str(path), number)
 
 
@@ -180,7 +187,7 @@ def _table(
     rest = chain(head[number:], lines)
     for line in rest:
         number += 1
-        if delimiter == "\t":
+        if delimiter == "\t" and not _WELL_QUOTED.fullmatch(line):
             line = _QUOTATION.sub(lambda m: '"' + m[0].replace('"', '""') + '"', line)
         # The reader draws further lines from `rest` only while a quoted cell is open.
         reader = csv.reader(
