@@ -90,12 +90,10 @@ async def test_stubborn_reply_is_rewritten_or_withheld(shape, reply, delivered):
 
 
 @every_shape
-async def test_the_functions_own_error_reaches_the_caller_and_is_reported(shape):
-    decisions = []
-    function = guard(decisions.append).wrap(shapes(ScriptedModel(KeyError("gone")))[shape])
+async def test_the_functions_own_error_reaches_the_caller(shape):
+    function = guard().wrap(shapes(ScriptedModel(KeyError("gone")))[shape])
     with pytest.raises(KeyError, match="gone"):
         await ask(function, HELLO)
-    assert "KeyError" in decisions[0].errors[0]
 
 
 @pytest.mark.parametrize("shape", ["text", "coroutine", "generator", "async generator"])

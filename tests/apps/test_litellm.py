@@ -267,7 +267,8 @@ async def test_llm_judge_asks_the_same_model(provider, client, route):
 
 def test_settings_helpers_and_routes_without_model_text_work_as_before(provider, monkeypatch):
     llm = guard().wrap(litellm)
-    monkeypatch.setattr(llm, "num_retries", 7)
+    monkeypatch.setattr(litellm, "num_retries", None)
+    llm.num_retries = 7
     assert litellm.num_retries == 7
     assert llm.RateLimitError is llm.exceptions.RateLimitError is litellm.RateLimitError
     assert llm.embedding is litellm.embedding
@@ -291,7 +292,8 @@ def test_route_that_cannot_be_guarded_is_refused(client, name):
     name = name if hasattr(client, name) else "run_tool_loop"
     with pytest.raises(UnguardedError, match="unwrap"):
         getattr(guard().wrap(client), name)()
-    assert getattr(guard(mode="observe").wrap(client), name) == getattr(client, name)
+    observed = getattr(guard(mode="observe").wrap(client), name)
+    assert observed.__code__ is getattr(client, name).__code__
 
 
 def test_every_kind_of_call_that_litellm_knows_has_a_treatment():

@@ -57,6 +57,9 @@ class Facade:
     def __setattr__(self, name: str, value: Any) -> None:
         setattr(self._target, name, value)
 
+    def __delattr__(self, name: str) -> None:
+        delattr(self._target, name)
+
     def __dir__(self) -> list[str]:
         return dir(self._target)
 
