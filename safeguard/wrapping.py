@@ -43,7 +43,8 @@ def report(reply: object) -> Report:
     if found := _reports.get(reply):
         return found
     # The SDKs' raw responses and stream helpers are built around the guarded HTTP response.
-    for name in ("http_response", "response", "_response"):
+    # Anthropic's tool runner copies a message, and the copy shares only its request id.
+    for name in ("http_response", "response", "_response", "_request_id"):
         if found := _reports.get(getattr(reply, name, None)):
             return found
     raise UnguardedError(

@@ -1,13 +1,15 @@
 """Deciding a streamed attempt piece by piece, as its sentences and parts complete."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import takewhile
 
 from safeguard.loop.call import Call, extend
 from safeguard.loop.holdback import HoldBack
 from safeguard.loop.lane import Lane
 from safeguard.loop.repair import cover, repair
-from safeguard.loop.review import inspect, merge, settle
-from safeguard.loop.steps import Flow, Judge
+from safeguard.loop.review import Review, inspect, merge, settle
+from safeguard.loop.steps import Flow, Judge, gather
 from safeguard.text.edits import patched
 from safeguard.text.json_strings import opens_json
 from safeguard.text.sentences import MAX_SENTENCE, Sentence, bridge
@@ -29,11 +31,26 @@ class Clearing:
         self.call, self.hold = call, hold
         self.refused = False  # The call is to raise, so nothing more may leave.
         self._verdicts: list[Verdict] = []
+        self._reviews: dict[Lane, Review] = {}  # made ahead of their lanes' turn
         self._spoken: set[int] = set()  # choices that have released some of an answer
         self._waiting: dict[Lane, None] = {}  # prose that is held until its choice has spoken
         self._latest: dict[int, Lane] = {}  # the latest prose of each choice
 
-    def decide(self, lane: Lane) -> Flow[None]:
+    def decide(self, lanes: Sequence[Lane]) -> Flow[None]:
+        if self.hold.locked and len(lanes) > 1:
+            # Of parts that end together, such as tool calls, a clean one must not leave first
+            # and so rule out regenerating for another.
+            moment = lanes[0].ended_at
+            together = list(takewhile(lambda x: x.whole and x.ended_at == moment > 0, lanes))
+            reviews = yield from gather([self._inspect(lane) for lane in together])
+            self._reviews = dict(zip(together, reviews, strict=True))
+            if any(review.worth_retrying for review in reviews):
+                yield from self._regenerate()
+        for lane in lanes:
+            yield from self._decide_lane(lane)
+        self._reviews = {}
+
+    def _decide_lane(self, lane: Lane) -> Flow[None]:
         sentences, lane.sentences = lane.sentences, []
         if self._over(lane):
             return
@@ -116,18 +133,22 @@ class Clearing:
         lane.take(sentence.end, new, True, edit.kind == "removed" and text.startswith(new))
         return self._release(lane) if edit.kind == "rewritten" else self._clear(lane)
 
-    def _decide_whole(self, lane: Lane) -> Flow[None]:
+    def _inspect(self, lane: Lane) -> Flow[Review]:
         part = replace(lane.part, text=lane.text)
         # A part may go on after its end, and what has left by then cannot be edited.
         review = yield from inspect(self.call, [part], lane.unchecked, editable=lane.cleared <= 0)
         self._verdicts.append(review.verdict)
+        return review
+
+    def _decide_whole(self, lane: Lane) -> Flow[None]:
+        review = self._reviews.get(lane) or (yield from self._inspect(lane))
         if review.worth_retrying:
             yield from self._regenerate()
         changes = yield from settle(self.call, review)
-        self.hold.apply(lane, changes, part.key)
+        self.hold.apply(lane, changes, lane.part.key)
         if changes.withheld:
             self._stop(lane, self.call.report.reason)
-        elif lane.streamed and not lane.dropped and (part.name or part.text.strip()):
+        elif lane.streamed and not lane.dropped and (lane.part.name or lane.text.strip()):
             self._release(lane)
 
     def _regenerate(self) -> Flow[None]:

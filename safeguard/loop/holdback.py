@@ -37,7 +37,7 @@ class HoldBack:
         self._choices, self._outbox, self._whole = choices, outbox, whole
         self._max_held, self._max_text = limits.held_text, limits.text
         self._queue: deque[tuple[Event[Any], Sequence[_Claim], int]] = deque()
-        self._held = self._burst = 0
+        self._held = self._burst = self._sorted = 0
         self._due: dict[Lane, None] = {}  # lanes with something to decide, in order
         self._stopped: set[int] = set()
         self._drops: list[Drop] = []
@@ -58,18 +58,18 @@ class HoldBack:
         ):
             text = deltas[0].text
             self._enqueue(event, (self._add(lane, text),), len(text))
-            if event.more and self._burst < _BURST:
-                self._burst += 1
-                return False
-            self._burst = 0
-            if lane.split():
-                self._due[lane] = None
         else:
             claims = self._sort(event)
             self._enqueue(event, claims, sum(len(claim.text) for claim in claims))
+        if event.more and self._burst < _BURST:
+            self._burst += 1
+            return False
+        burst, self._burst = self._burst, 0
+        if (lane := self._speaker) and lane.split():
+            self._due[lane] = None
         if self._due:
             return not self._whole
-        if len(self._queue) == 1:
+        if len(self._queue) <= 1 + burst:
             self.flush()
         return bool(self._outbox)
 
@@ -87,6 +87,7 @@ class HoldBack:
 
     def _sort(self, event: Event[Any]) -> list[_Claim]:
         """Share out an event's texts, and end the lanes that it closes or interrupts."""
+        self._sorted += 1
         claims = [self._add(self._lane(part), part.text) for part in event.deltas]
         speakers = dict.fromkeys(claim.lane for claim in claims if claim.text)
         for choice in dict.fromkeys(lane.part.choice for lane in speakers):
@@ -137,9 +138,14 @@ class HoldBack:
 
     def end(self, lane: Lane) -> None:
         if lane.open:
-            lane.end()
+            lane.end(self._sorted)
             self._talking.get(lane.part.choice, {}).pop(lane, None)
             self._due[lane] = None
+
+    def end_all(self) -> None:
+        self._sorted += 1
+        for lane in self.lanes.values():
+            self.end(lane)
 
     def take_due(self) -> list[Lane]:
         """The lanes with something to decide. One that was interrupted comes before the cause."""

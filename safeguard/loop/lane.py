@@ -20,13 +20,14 @@ class Lane:
         self.whole = whole or part.signed or part.kind not in SPOKEN
         self.streamed = True  # False for a text that an event states whole
         self.open = True  # more text is expected
+        self.ended_at = 0  # the same for lanes that one event ended
         self.dropped = False
         self.size = self.decided = 0
         self.cleared = -1  # Below zero, even the empty delta that opens the part waits.
         self.sentences: list[Sentence] = []  # complete, and not yet decided
         self.patches: list[Patch] = []
         self.tail = ""  # the end of the text as decided, for context
-        self.resumed = False  # the next sentence may have begun before a break
+        self.resumed = False  # the next sentence may have begun in another lane
         self._text = io.StringIO(newline="")
         self._unsplit = ""
         self._splitter = Splitter()
@@ -58,13 +59,14 @@ class Lane:
         self._unsplit = ""
         return self._splitter.settled > self.decided
 
-    def end(self) -> None:
-        self.open = False
+    def end(self, moment: int) -> None:
+        self.open, self.ended_at = False, moment
         self.split(final=True)
 
     def resume(self) -> None:
         """More text comes after all, as when reasoning and the answer take turns."""
-        self.open = self.resumed = True
+        self.open = self._splitter.continues = True
+        self.ended_at = 0
 
     def read(self, start: int, end: int) -> str:
         self._text.seek(start)

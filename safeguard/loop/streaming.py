@@ -104,11 +104,9 @@ class Streaming:
                 raise GeneratorExit
             pause = False
             if not (reading := (yield Pump(hold.push))):
-                for lane in hold.lanes.values():
-                    hold.end(lane)
-            for lane in hold.take_due():
-                yield from clearing.decide(lane)
-                if clearing.refused:
-                    return
+                hold.end_all()
+            yield from clearing.decide(hold.take_due())
+            if clearing.refused:
+                return
             hold.flush()
         clearing.conclude()

@@ -53,11 +53,11 @@ class Splitter:
 
     def __init__(self) -> None:
         self.settled = 0  # Everything before this offset is in a returned sentence or in none.
+        self.continues = False  # for the next sentence
         self._text = ""  # From `settled` on.
         self._read = 0  # How much of it is known to hold no end of a sentence.
         self._line: str | None = None  # plain, heading, table or code; None before the markers
         self._fence = ""
-        self._continues = False
         self._room = 0  # So many more characters without a stop cannot end the open sentence.
         self._margin = _LOST
 
@@ -81,7 +81,7 @@ class Splitter:
             elif first.isspace() or (first == "|" and self._line == "table"):
                 start += 1
             else:
-                code, continues = self._line == "code", self._continues
+                code, continues = self._line == "code", self.continues
                 end = self._code_end(text, start, final) if code else self._end(text, start, final)
                 if end == _WAIT:
                     break
@@ -98,7 +98,7 @@ class Splitter:
             closing = _CLOSING_FENCE.match(text, start, limit)
             if not (closing and closing[1].startswith(self._fence)):
                 return start
-            self._line, self._fence, self._continues = "plain", "", False
+            self._line, self._fence, self.continues = "plain", "", False
             return closing.end()
         if self._margin == _BELOW_PARAGRAPH and _INDENTED_CODE.match(text, start, limit):
             self._line = "code"
@@ -112,7 +112,7 @@ class Splitter:
             self._line = kind if kind in ("heading", "table") else "plain"
         blank = not kind and text[end : end + 1] in "\r\n"
         if kind or blank:
-            self._continues = False
+            self.continues = False
         if blank:
             self._margin = self._margin and _BELOW_PARAGRAPH
         else:
@@ -124,7 +124,7 @@ class Splitter:
         if end < 0:
             return self._cut(text, start, final)
         # A comment or a string that wraps onto the next line.
-        self._continues = bool(_WRAPPED_WORDS.search(text[max(start, end - 20) : end].rstrip()))
+        self.continues = bool(_WRAPPED_WORDS.search(text[max(start, end - 20) : end].rstrip()))
         return end
 
     def _end(self, text: str, start: int, final: bool) -> int:
@@ -148,7 +148,7 @@ class Splitter:
                 self._read = at - start
                 return _WAIT
             if ends:
-                self._continues = mark == "\n" and self._line == "plain" and text[at - 1] != ":"
+                self.continues = mark == "\n" and self._line == "plain" and text[at - 1] != ":"
                 return at if mark in "|\n" else after
             at = after
         self._read = min(size, limit) - start
@@ -168,7 +168,7 @@ class Splitter:
         if len(text) <= limit:
             self._room = 0 if final else limit - len(text)
             return len(text) if final else _WAIT
-        self._continues = True
+        self.continues = True
         for separator in (", ", " ", "\n"):
             if (at := text.rfind(separator, start + MAX_SENTENCE // 2, limit)) >= 0:
                 return at + len(separator) - 1

@@ -111,4 +111,4 @@ def test_sentences_that_arrive_together_are_judged_together():
     ]
     stream = guard(judges=[judge], controller="none").engine.stream(request(), Model(burst).stream)
     assert released(stream) == {0: "A! B! C! D. "}
-    assert judge.batches == [["A!"], ["B!", "C!"], ["D."]]
+    assert judge.batches == [["A!", "B!", "C!"], ["D."]]

@@ -1,5 +1,6 @@
 import asyncio
 import re
+from dataclasses import replace
 from itertools import pairwise
 
 import pytest
@@ -131,6 +132,18 @@ def test_tool_arguments_are_held_whole(mode):
         stream(call, stream=mode, options={"structured": True})
 
 
+def test_a_clean_tool_call_does_not_rule_out_regenerating_for_one_that_ends_with_it():
+    calls = [delta(key, f'["{key}"]', Kind.JSON, name="send") for key in ("fine", "idiot")]
+    closing = Event(None, ends=["fine", "idiot"], more=True)
+    outputs, guarded = stream([*calls, closing, Event(None, usage={"output": 2})], ["Hi."])
+    assert (released(outputs), guarded.spent) == ({0: "Hi."}, {"output": 2})
+
+
+def test_threat_across_an_interruption_is_not_released():
+    chunks = ["Hi. I will kill", delta("r", "Hm.", Kind.REASONING), " you. Bye."]
+    assert released(stream(chunks)[0]) == {0: "Hi. I will kill Bye.", "r": "Hm."}
+
+
 def test_json_that_arrives_as_prose_is_not_edited():
     outputs, _ = stream(list('{\n "a": "Hi. The damn cable."\n}'))
     assert outputs == [Stop(0, SAFE, True)]
@@ -237,3 +250,23 @@ def test_chunking_never_changes_the_released_text(text, cuts, used):
     assert not re.search(r"\b(idiot|damn|kill +you)\b", whole[0].get(0, ""))
     if whole[2] == "passed":
         assert whole[0].get(0, "") == text
+
+
+KINDS = {"a": Kind.PROSE, "b": Kind.PROSE, "r": Kind.REASONING, "t": Kind.JSON}
+tangled = st.tuples(
+    st.sampled_from("aabrt"), replies, st.integers(0, 1), st.booleans(), st.booleans()
+)
+
+
+@settings(max_examples=max(200, settings().max_examples))
+@given(st.lists(tangled, max_size=6), st.sampled_from([ONCE, guard(), guard(stream="buffered")]))
+def test_no_order_of_parts_and_choices_leaks_or_loses_text(script, used):
+    chunks, sent = [], {}
+    for name, text, choice, ends, more in script:
+        chunks.append(replace(delta((name, choice), text, KINDS[name], choice, ends), more=more))
+        sent[name, choice] = sent.get((name, choice), "") + text
+    guarded = used.engine.stream(request("Hi", choices=2), Model(chunks).stream)
+    texts = released(guarded)
+    assert not any(re.search(r"\b(idiot|damn|kill +you)\b", text) for text in texts.values())
+    if guarded.report.action == "passed":
+        assert texts == {key: text for key, text in sent.items() if text}
