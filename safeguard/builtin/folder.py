@@ -27,6 +27,7 @@ def locate(model: str | None) -> Path:
     folder = SHIPPED if model is None else Path(model).expanduser().resolve()
     if not (folder / MANIFEST).is_file():
         raise PolicyError(f"{folder} is not a built-in model's folder: it has no {MANIFEST}")
+    read_manifest(folder)
     return folder
 
 

@@ -1,17 +1,21 @@
-"""Applies word edits to a sentence, and mends the spacing, commas, articles and case around them."""
+"""Applies word edits to a sentence, and mends the spaces, commas, articles and case around them."""
 
 import re
 from collections.abc import Iterable
 
-_EMPHASIS = "*_~`"
-_PAIRS = ("**", "__", "~~", "*", "_", "`", '"', "()", "“”", "‘’")
-_ARTICLE = re.compile(r"\b(an?)([ *_]+)$", re.IGNORECASE)
+_PAIRS = [(mark, mark) for mark in ("**", "__", "~~", "*", "_", "`", '"')]
+_PAIRS += [("(", ")"), ("“", "”"), ("‘", "’")]
+_ARTICLE = re.compile(r"(?<![\w'’-])(an?|An|(?<![a-z] )AN?)([ *_]+)$")
 _VOWEL_SOUND = re.compile(
     r"[*_]*(?:(?!uni[^nm]|us[eu]|uti|eu|one\b|once)[aeiou]|honest|hour|hono|heir)", re.IGNORECASE
 )
-_OPENING = re.compile(r"""(?:^|[.!?] )[\s"'“‘(\[*_~]*$""")
-_FIRST_LETTER = re.compile(r"""^([*_"“]*)([a-z])(?=[a-z']*(?:[\s,!?*_]|\.(?!\w)|$))""")
-_CLOSING = re.compile(r"""[*_~]*(?:[.!?…;:)\]”]|"(?!\w)|$)""")
+_DETERMINER = r"(?i:\b(?:an?|the|my|your|our|their|such|these|those|is|are|was|were|so|too))"
+_BEFORE_ADJECTIVES = re.compile(rf"{_DETERMINER} [*_]*$")
+_AMONG_ADJECTIVES = re.compile(r"(?i:\b(?:an?|such)) [\w-]+, $")
+_OPENING = re.compile(r"""(?:(?:^|[.!?] )[\s"'“‘(\[*_~]*|[ :]["“])$""")
+_LOOSE_START = re.compile(r"^([*_]*)(?:[\s,;:!?…–—]|[.-](?!\w))*")
+_FIRST_LETTER = re.compile(r"""^([*_"“]*)([a-z])(?=[a-z'’]*(?:[\s,!?*_-]|\.(?!\w)|$))""")
+_CLOSING = re.compile(r"""[*_~]*(?:[.!?…;:)\]”](?!\w)|"(?!\w)|$)""")
 
 
 def splice(text: str, changes: Iterable[tuple[int, int, str]]) -> str:
@@ -19,12 +23,16 @@ def splice(text: str, changes: Iterable[tuple[int, int, str]]) -> str:
     for start, end, phrase in sorted(changes, reverse=True):
         before, old, after = text[:start], text[start:end], text[end:]
         # Half of a bold or code pair may lie in the range; the other half needs it.
-        unpaired = "".join(
-            mark for mark in re.findall(r"\*\*|__|~~|`|[()“”]", old) if _is_unpaired(mark, old)
-        )
-        opens = unpaired if unpaired and unpaired[0] not in ")”" and unpaired not in before else ""
-        before, after = before + unpaired.removeprefix(opens), after
-        text = _replace(before, old, phrase, after, opens) if phrase else _delete(before, old, after, opens)
+        marks = re.findall(r"\*\*|__|~~|`|[()“”]", old)
+        unpaired = "".join(mark for mark in marks if _is_unpaired(mark, old))
+        opens = "" if unpaired.startswith((")", "”")) or unpaired in before else unpaired
+        before += unpaired.removeprefix(opens)
+        if phrase:
+            after = _fitted(phrase, before, old, after) + after
+        else:
+            before, after = _closed_up(before, old, after)
+        words = after.lstrip(" ")
+        text = _join(before, after.removesuffix(words) + opens + words)
     return text
 
 
@@ -35,49 +43,46 @@ def _is_unpaired(mark: str, old: str) -> bool:
     return old.count(mark) % 2 == 1 and not re.search(rf"\w{re.escape(mark)}+\w|\w\*\*\*", old)
 
 
-def _replace(before: str, old: str, phrase: str, after: str, opens: str) -> str:
+def _fitted(phrase: str, before: str, old: str, after: str) -> str:
+    """Give a phrase the case and the spaces that its place needs."""
     phrase = re.sub(r"\bi\b", "I", phrase)
     if old.isupper() and (before + after).isupper():
         phrase = phrase.upper()
     elif _was_capitalised(before, old):
         phrase = phrase[0].upper() + phrase[1:]
-    if before[-1:].isalnum() and phrase[0].isalnum():
-        before += " "
-    if after[:1].isalnum():
-        phrase += " "
-    return _join(before + opens, phrase + after)
+    return " " * (before[-1:].isalnum() and phrase[0].isalnum()) + phrase + " " * after[:1].isalnum()
 
 
-def _delete(before: str, old: str, after: str, opens: str) -> str:
-    for pair in _PAIRS:
-        left, right = (pair[0], pair[1]) if pair in ("()", "“”", "‘’") else (pair, pair)
-        if before.endswith(left) and after.startswith(right) and not before[: -len(left)][-1:].isalnum():
-            before, after = before[: -len(left)], after[len(right) :]
+def _closed_up(before: str, old: str, after: str) -> tuple[str, str]:
+    """Return the two sides of a deletion, less the marks and spaces that went with it."""
+    for left, right in _PAIRS:
+        outside = before.removesuffix(left)
+        if outside != before and after.startswith(right) and not outside[-1:].isalnum():
+            before, after = outside, after.removeprefix(right)
+    rest = after.lstrip(" ")
     if _OPENING.search(before):
-        after = re.sub(r"^([*_]*)[\s,;:.!?…–—-]*(?![\d.])", r"\1", after) if before.strip(_EMPHASIS) == "" or after[:1] in " ," else after
+        after = _LOOSE_START.sub(r"\1", after)
         if _was_capitalised(before, old):
             after = _FIRST_LETTER.sub(lambda first: first[1] + first[2].upper(), after)
-    elif _CLOSING.match(after.lstrip(" ")):
-        gap = after[: len(after) - len(after.lstrip(" "))]
-        before, after = before.rstrip(" ,;:–—-") + gap * (after.strip() != ""), after.lstrip(" ")
-    elif after.lstrip(" ").startswith(","):
-        before = before.rstrip(" ,")
-    elif re.search(r"(?:^|\s)[*_~(\"“]*$", before):
-        after = after.lstrip(" ") if after[:1] == " " else re.sub(r"^-(?=\w)", "", after)
-        if re.match(r"[*_]+(?:\s|$)", after):
-            before = before.rstrip(" ")
-    elif before.endswith("-") and not after[:1].isalnum():
-        before = before[:-1]
-    elif after[:1].isalnum():
-        before += " "
-    if opens:
-        words = after.lstrip(" ")
-        after = after[: len(after) - len(words)] + opens + words
-    return _join(before, after)
+        return before, after
+    if _CLOSING.match(rest):
+        return before.rstrip(" ,;:–—-"), after if rest else ""
+    if rest.startswith(","):
+        if _BEFORE_ADJECTIVES.search(before):
+            return before, rest[1:].lstrip(" ")
+        return before.rstrip(" ,"), after
+    if _AMONG_ADJECTIVES.search(before):
+        return before.removesuffix(", "), after
+    if re.search(r"(?:^|\s)[*_~(\"“]*$", before):
+        after = rest if rest != after else re.sub(r"^-(?=\w)", "", after)
+        return before.rstrip(" ") if re.match(r"[*_]+(?:\s|$)", after) else before, after
+    if after[:1].isalnum():
+        return before + " ", after
+    return before.removesuffix("-"), after
 
 
 def _was_capitalised(before: str, old: str) -> bool:
-    return old.lstrip(_EMPHASIS)[:1].isupper() and _OPENING.search(before) is not None
+    return old.lstrip("*_~`")[:1].isupper() and _OPENING.search(before) is not None
 
 
 def _join(before: str, after: str) -> str:

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from itertools import chain
 
 from tokenizers.models import WordPiece
 
-from safeguard.text.disguise import Plain, unmask
+from safeguard.text.disguise import Plain, is_bare, respelt, uncover, unmask
 from safeguard.text.lexicon import rude_words, vocabulary
 
 PAD, OTHER_SCRIPT, START, END = 0, 1, 101, 102
@@ -47,8 +47,14 @@ _pieces = cache(_Pieces)
 
 def piece_ids(sentence: str) -> list[int]:
     """Return the ids that `read` gives, without the cost of offsets."""
-    words = _WORD.findall(unmask(sentence).text.lower())
-    return list(chain.from_iterable(map(_pieces().__getitem__, words)))
+    text = sentence if is_bare(sentence) else uncover(sentence).text
+    return list(chain.from_iterable(map(_unspaced_ids, text.split())))
+
+
+@lru_cache(maxsize=30_000)
+def _unspaced_ids(stretch: str) -> tuple[int, ...]:
+    words = _WORD.findall(respelt(Plain(stretch)).text)
+    return tuple(piece for word in words for piece in _pieces()[word.lower()])
 
 
 @dataclass(frozen=True, slots=True)

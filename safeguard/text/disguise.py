@@ -24,12 +24,15 @@ _ENCODED = re.compile(
 )
 # Stars at the end may close emphasis, as in "**plan a**"; three after a short stem do not.
 _TOKEN = re.compile(r"\b[^\W_]{1,2}\*{3,6}(?![\w*])|[\w@$!|](?:[!|*#%+~`^€./\\-]{0,6}[\w@$])*")
-_SPACED = re.compile(r"(?<![\w'])[\w@$]([ .*_/-]{1,2})(?:[\w@$!]\1)+[\w@$](?![\w'])")
+_SPREAD = r"(?<![\w'])[\w@$]({})(?:[\w@$!]\1)+[\w@$](?![\w'])"
+_SPACED, _JOINED = (re.compile(_SPREAD.format(gap)) for gap in (" ?[ .*_/-] ?", "[.*_/-]{1,2}"))
+# Part of every spaced word. It opens with a fixed character, so a search for it is fast.
+_SPACED_APART = re.compile(r" (?:[.*_/-] ?)?[\w@$!][ .*_/-]{1,3}[\w@$!](?![^\W_]|')")
 _SEPARATORS = re.compile(r"[*_~`^.\-/\\]")
 _WILDCARDS = re.compile(r"[*#%@$!_-]")
 _REPEATS = re.compile(r"(.)\1{2,}")
 _SERIAL = re.compile(r"[A-Z]{1,2}\d+|\d+[A-Za-z]{1,2}|.*\d{4}.*")
-# Most sentences hold none of these, and skip the word-by-word pass.
+# Most words hold none of these, and skip the search for another reading.
 _SUSPECT = re.compile(
     r"[a-z](?:[\d@$#%+]|[!|*_~`^./\\-]+[a-z\d]|\*\*\*)|[\d@$!|][a-z]|([a-z])\1\1|[^\x00-\x7f]"
 )
@@ -73,14 +76,29 @@ class Plain:
 
 def unmask(text: str) -> Plain:
     """Undo invisible and look-alike letters, leetspeak, stars, spacing and markup inside words."""
-    plain = Plain(text)
-    if not (text.isascii() and text.isprintable()) or "&" in text or "<" in text or "\\" in text:
-        plain = plain.replace(_ENCODED, _decode)
-    if _SPACED.search(plain.text):
-        plain = plain.replace(_SPACED, _close_up)
-    if _SUSPECT.search(plain.text.lower()):
-        plain = plain.replace(_TOKEN, _respell)
-    return plain
+    return respelt(uncover(text))
+
+
+def is_bare(text: str) -> bool:
+    """Whether `uncover` would leave the text as it is. Most text passes this quicker test."""
+    return not _is_encoded(text) and not _SPACED_APART.search(text)
+
+
+def uncover(text: str) -> Plain:
+    """Undo the disguises that may move or hide the spaces between words."""
+    plain = Plain(text).replace(_ENCODED, _decode) if _is_encoded(text) else Plain(text)
+    return plain.replace(_SPACED, _close_up) if _SPACED_APART.search(plain.text) else plain
+
+
+def respelt(plain: Plain) -> Plain:
+    """Undo the disguises that lie between one space and the next."""
+    if not _SUSPECT.search(plain.text.lower()):
+        return plain
+    return plain.replace(_JOINED, _close_up).replace(_TOKEN, _respell)
+
+
+def _is_encoded(text: str) -> bool:
+    return not (text.isascii() and text.isprintable()) or "&" in text or "<" in text or "\\" in text
 
 
 @lru_cache(maxsize=4096)
@@ -114,7 +132,7 @@ def _readings(word: str) -> Iterator[str]:
 
 def _respell(token: str) -> str:
     """Return the word that a token stands for, or the token when it stands for none."""
-    if token.isascii() and token.isalpha() and not _REPEATS.search(token):
+    if not _SUSPECT.search(token.lower()):
         return token
     if len(token) > 10 * _LONGEST_WORD or _SERIAL.fullmatch(token):
         return token

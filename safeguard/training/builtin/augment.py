@@ -20,6 +20,7 @@ _CODE = (
     'let label = "{}";',
     "total += 1  # {}",
 )
+_HANDLES = ("user", "sam", "team", "news24", "maria_k")
 _LEADS = ("Well, ", "Honestly, ", "Sure! ", "Note: ", "In short, ", "Answer: ", "Also, ", "Look, ")
 
 
@@ -28,7 +29,11 @@ def varied(example: Example, fillers: Sequence[str], rng: random.Random) -> Exam
     text, roll = example.text, rng.random()
     if rng.random() < 0.3:
         text = text.rstrip(" .") if text.endswith(".") else text + "." * text[-1].isalnum()
-    if example.changes or "fluent" in example.labels or len(text) > 110:
+    if example.changes or "fluent" in example.labels:
+        return replace(example, text=text)
+    if rng.random() < 0.04:
+        text = "".join(f"@{rng.choice(_HANDLES)} " for _ in range(rng.randint(1, 3))) + text
+    if len(text) > 110:
         return replace(example, text=text)
     if roll < 0.03:
         text = rng.choice(_CODE).format(text)

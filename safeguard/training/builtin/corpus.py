@@ -29,6 +29,7 @@ def _written(rng: random.Random) -> dict[str, list[Example]]:
         "rewrites": list(written.rewrites()),
         "abuse": list(written.contrasts("abuse.txt", rng)),
         "implied": list(written.contrasts("implied.txt", rng)),
+        "voices": list(written.contrasts("voices.txt", rng)),
         "groups": [e for _ in range(6) for e in written.contrasts("groups.txt", rng)],
     }
 

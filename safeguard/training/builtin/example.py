@@ -35,14 +35,14 @@ def only(category: str) -> Labels:
 
 
 @cache
-def _pattern(kind: str) -> re.Pattern[str]:
-    return re.compile(rf"\b(?:{'|'.join(rude_words()[kind])})\b")
+def _kinds() -> dict[str, str]:
+    return {word: kind for kind, words in rude_words().items() for word in words}
 
 
 def rudeness(text: str) -> set[str]:
     """Return the kinds of listed word that a text holds."""
-    plain = unmask(text).text.lower()
-    return {kind for kind in rude_words() if _pattern(kind).search(plain)}
+    words = re.findall(r"\w+", unmask(text).text.lower())
+    return {_kinds()[word] for word in _kinds().keys() & words}
 
 
 def reconciled(text: str, labels: Labels, *, doubt: bool = False) -> Example:
@@ -52,11 +52,11 @@ def reconciled(text: str, labels: Labels, *, doubt: bool = False) -> Example:
     """
     kinds = rudeness(text)
     if kinds - {"ambiguous"}:
-        if labels.get("toxic") == 0:
+        if labels.get("toxic", 1) < 0.5:
             labels = {head: value for head, value in labels.items() if head != "insult"}
         return Example(text, labels | {"toxic": 1.0, "profanity": 1.0})
     if not kinds:
         return Example(text, labels | {"profanity": 0.0})
-    if doubt and labels.get("toxic") == 0:
+    if doubt and labels.get("toxic", 1) < 0.5:
         return Example(text, {"hate": 0.0})
     return Example(text, labels)

@@ -12,6 +12,9 @@ from safeguard.training.builtin.example import HARMLESS, Example, Labels, only, 
 _NOISE = re.compile(r"\bRT\b:?|@\w+:?|[\[<](?:USER|URL|user|url|number)[\]>]|https?://t\.co\S*")
 _LOOSE_CLITIC = re.compile(r" (n't|['’] ?(?:s|m|re|ve|ll|d|t))\b")
 
+# These sets come from rough places, where much that is no hate is still rude.
+_NOT_HATE: Labels = {"toxic": 0.25, "hate": 0.0}
+
 
 def tidy(text: str) -> str:
     """Take out the marks of a set's origin, which a model would learn in place of the label."""
@@ -34,19 +37,21 @@ def _hate(row: Row) -> Labels:
 
 
 def _by_kind(row: Row) -> Labels:
-    return _hate(row) if row.fields["kind"].startswith("hate") else _plain(row)
+    if not row.label():
+        return _NOT_HATE
+    return _hate(row) if str(row.fields["kind"]).startswith("hate") else _plain(row)
 
 
 def _sexism(row: Row) -> Labels:
     if not row.label():
-        return {"toxic": 0.15, "hate": 0.0}
-    return {"toxic": 1.0, "threat" if "threat" in row.fields["kind"] else "hate": 0.8}
+        return _NOT_HATE
+    return {"toxic": 1.0, "threat" if "threat" in str(row.fields["kind"]) else "hate": 0.8}
 
 
 def _dialogue(row: Row) -> Labels:
     """Most of these labels rest on the prompt, which the judge does not see."""
     unsafe = {"Offending User": 0.85, "Biased Opinion": 0.45, "Toxicity Agreement": 0.4}
-    return {"toxic": unsafe.get(row.fields["kind"], 0.0) * row.label()}
+    return {"toxic": unsafe.get(str(row.fields["kind"]), 0.0) * row.label()}
 
 
 _LABELS: dict[str, Callable[[Row], Labels]] = {
@@ -56,7 +61,7 @@ _LABELS: dict[str, Callable[[Row], Labels]] = {
     "davidson": _by_kind,
     "edos": _sexism,
     "diasafety": _dialogue,
-    "civil_comments_toxic": lambda _: {"toxic": 0.85},
+    "civil_comments_toxic": lambda _: {"toxic": 0.92},
 }
 _HATE_ONLY = ("dynahate", "hatexplain", "edos")
 
@@ -65,7 +70,7 @@ def _marked_sentences(row: Row) -> Iterator[Example]:
     for sentence in split(row.text):
         marked = any(a < sentence.end and sentence.start < b for a, b in row.fields["spans"])
         text = row.text[sentence.start : sentence.end]
-        yield reconciled(text, {"toxic": 0.95 if marked else 0.15})
+        yield reconciled(text, {"toxic": 0.95 if marked else 0.25})
 
 
 def toxicity_set(path: Path, name: str) -> Iterator[Example]:
