@@ -16,7 +16,6 @@ from controller_sampler import Sampler
 
 from safeguard import Policy
 from safeguard.backends import DEFAULT_MODEL
-from safeguard.cli.terminal import log_to_stderr
 from safeguard.controller.strategies import STRATEGIES
 from safeguard.datafile import read_rows, read_texts
 from safeguard.evaluation.cache import Cache
@@ -59,7 +58,6 @@ def main():
     parser.add_argument("out", type=Path)
     parser.add_argument("--runs", type=int, default=10)
     args = parser.parse_args()
-    log_to_stderr(verbose=False)
     training, test = prompts(args.data)
     drafts = open_drafts(args.out)
     # Batches are several times cheaper than replies made as controllers ask for them.

@@ -4,19 +4,17 @@ What the model writes goes into one attempt of one request, and is kept nowhere.
 """
 
 import json
+import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal
 
-import structlog
-
 from safeguard.backends import ChatModel, chat_model
 from safeguard.context import WrappedModel
 from safeguard.controller.protocol import Attempt, Controller, Strategy, Turn
+from safeguard.telemetry import log
 from safeguard.types import Action
-
-log = structlog.get_logger("safeguard")
 
 View = Literal["none", "raw", "summary", "best", "worst", "recent", "trend", "contrast"]
 
@@ -127,6 +125,6 @@ class Refined(Controller):
         try:
             text = " ".join(self._model.complete(messages, max_tokens=120)[0].split())
         except Exception as error:  # The fixed strategy is always there to fall back on.
-            log.warning("controller.refiner_failed", error=type(error).__name__)
+            log(logging.WARNING, "controller.refiner_failed", error=type(error).__name__)
             return ""
         return text if len(text) <= MAX_ADDITION else ""

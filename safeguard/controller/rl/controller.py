@@ -1,5 +1,6 @@
 """A contextual bandit: linear Thompson sampling over the strategies, for every attempt."""
 
+import logging
 import random
 import weakref
 from collections import defaultdict
@@ -8,7 +9,6 @@ from pkgutil import resolve_name
 from typing import Annotated
 
 import numpy as np
-import structlog
 from pydantic import Field
 
 from safeguard.controller.protocol import NONE, Attempt, Controller, Strategy, Turn
@@ -22,9 +22,8 @@ from safeguard.controller.rl.stores import open_store
 from safeguard.controller.strategies import load_strategies
 from safeguard.errors import SafeguardError
 from safeguard.registry import ArgumentError
+from safeguard.telemetry import log
 from safeguard.types import Action
-
-log = structlog.get_logger("safeguard")
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -136,7 +135,7 @@ class RLController(Controller):
             problem = f"{worth} is not from 0 to 1"
         except Exception as error:
             problem = type(error).__name__  # Its message may quote the reply.
-        log.warning("controller.reward_failed", error=problem)
+        log(logging.WARNING, "controller.reward_failed", error=problem)
         return None
 
     def _learn(
@@ -155,7 +154,7 @@ class RLController(Controller):
     def _forget_if_surprised(self, choice: Choice, expected: float, reward: float) -> None:
         known = choice.model in self.ledger.states
         if known and self._alarms[choice.model, choice.chosen].rings(expected, reward):
-            log.info("controller.drift", model=choice.model)
+            log(logging.INFO, "controller.drift", model=choice.model)
             skip = round(3 * self._half_life)
             update = State(choices=skip) if choice.chosen else State(calm_turns=skip)
             self.ledger.add(choice.model, update)

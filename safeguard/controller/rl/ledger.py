@@ -4,6 +4,7 @@ Requests touch only the copy, so a store that is slow or down cannot delay them.
 """
 
 import atexit
+import logging
 import secrets
 import threading
 import weakref
@@ -12,14 +13,11 @@ from contextlib import suppress
 from copy import deepcopy
 from functools import partial
 
-import structlog
-
 from safeguard.controller.rl.state import State
 from safeguard.controller.rl.stores import TIMEOUT, Store, StoreUnavailableError
 from safeguard.errors import StoreError
 from safeguard.loading import after_fork
-
-log = structlog.get_logger("safeguard")
+from safeguard.telemetry import log
 
 # A gateway's callers choose the model's name, so the number of names needs a bound.
 MAX_MODELS = 256
@@ -159,7 +157,7 @@ class Ledger:
     def _complain(self, error: Exception) -> None:
         if str(error) != self._fault:
             self._fault = str(error)
-            log.warning("controller.store_failed", error=self._fault)
+            log(logging.WARNING, "controller.store_failed", error=self._fault)
 
 
 _ledgers: weakref.WeakSet[Ledger] = weakref.WeakSet()
