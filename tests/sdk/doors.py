@@ -54,7 +54,7 @@ def make_client(name, url, is_async, **options):
     sdk, kind, suffix, credentials = _CLIENTS[name]
     # Loading certificates would take most of each test's time.
     http = (sdk.DefaultAsyncHttpxClient if is_async else sdk.DefaultHttpxClient)(verify=False)
-    options = {"max_retries": 0, "http_client": http, **credentials, **options}
+    options = {"max_retries": 0, "timeout": 60, "http_client": http, **credentials, **options}
     return feature(sdk, "Async" * is_async + kind)(base_url=url + suffix, **options)
 
 

@@ -169,6 +169,12 @@ async def test_the_system_prompt_is_added_to(door, field, given, sent, as_extra,
     assert "Be kind" not in seen.everything
 
 
+async def test_a_continued_thread_gets_no_system_prompt(ask, provider):
+    thread = {"type": "continue", "previous_message_id": "msg_0"}
+    await ask(MESSAGES, "Fine.", policy=KIND, extra_body={"thread": thread})
+    assert "system" not in provider.requests[0].json
+
+
 @through(CHAT, MESSAGES)
 async def test_messages_may_be_an_iterator_that_holds_the_sdks_objects(door, ask, provider):
     earlier = (await ask(door, "Hi.")).result

@@ -273,6 +273,10 @@ class Note(pydantic.BaseModel):
     body: str
 
 
+def parsed_by(seen):
+    return repr([seen.items, getattr(seen.result, "parsed_output", None)])
+
+
 @pytest.mark.parametrize(
     ("door", "option"),
     [
@@ -285,10 +289,10 @@ class Note(pydantic.BaseModel):
 )
 async def test_a_structured_reply_is_regenerated_rewritten_if_allowed_or_raises(door, option, ask):
     rude, mended = (json.dumps({"body": text}) for text in (RUDE, MENDED))
-    parsed = f'{{"body": "{MENDED}"}}'
-    assert parsed in json.dumps((await ask(door, rude, mended, **{option: Note})).data)
+    parsed = repr(Note(body=MENDED))
+    assert parsed in parsed_by(await ask(door, rude, mended, **{option: Note}))
     policy = {"json_fields": {"rewrite": ["body"]}}
-    assert parsed in json.dumps((await ask(door, rude, policy=policy, **{option: Note})).data)
+    assert parsed in parsed_by(await ask(door, rude, policy=policy, **{option: Note}))
     with pytest.raises(WithheldError) as raised:
         await ask(door, rude, **{option: Note})
     assert "fuck" not in repr(raised.value)
@@ -323,6 +327,7 @@ async def test_a_streams_usage_covers_all_attempts(policy, ask):
         (RESPONSES, {"conversation": "conv_1"}),
         (RESPONSES_STREAM, {"tools": [{"type": "code_interpreter"}]}),
         (MESSAGES, {"tools": [{"type": "code_execution_20250825", "name": "code_execution"}]}),
+        (MESSAGES, {"thread": {"type": "continue", "previous_message_id": "msg_0"}}),
         (MESSAGES_STREAM, {"mcp_servers": [{"name": "s"}]}),
     ],
     ids=str,

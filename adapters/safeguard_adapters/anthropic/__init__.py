@@ -6,6 +6,7 @@ import anthropic
 from anthropic._base_client import AsyncAPIClient
 from anthropic._streaming import SSEDecoder
 
+from safeguard import wrapping
 from safeguard.loop.engine import Engine
 from safeguard_adapters.anthropic.routes import BATCH_RESULTS, ROUTES
 from safeguard_adapters.http import sse
@@ -25,6 +26,10 @@ def wrap(client: Any, engine: Engine) -> Any:
 def _unparsed(parsed: Any) -> Any:
     """As a request's `post_parser`, this marks it as the guard's own."""
     return parsed
+
+
+class _RequestId(str):
+    """Unlike a plain string, it can carry a report."""
 
 
 class _Exchange(Exchange):
@@ -47,14 +52,23 @@ class _Exchange(Exchange):
         if middleware := getattr(self.client, "middleware", None):
             options.headers = {RAW: "raw", **self.headers}
         result = await settled(self.request(cast_to, options, stream=streamed))
+        if isinstance(result, anthropic.BaseModel):  # A middleware's own answer, as from a cache.
+            return with_json(self.stand_in(streamed=False), _plain(result))
         if not hasattr(result, "http_response"):
-            raise refusal("a middleware that returns a parsed object in place of a response")
+            raise refusal("a middleware that returns a stream in place of a response")
         response = result.http_response
         if RAW not in self.headers:
             response.request.headers.pop(RAW, None)
             if middleware and not streamed and getattr(cast_to, "__name__", "").endswith("Message"):
                 return await _as_edited(result)
         return response
+
+    async def run(self, *arguments: Any, **how: Any) -> Any:
+        result = await super().run(*arguments, **how)
+        # Threads and the tool runner hand out a copy of the message, which shares only this.
+        if request_id := getattr(result, "_request_id", None):
+            result._request_id = wrapping.attach(_RequestId(request_id), wrapping.report(result))
+        return result
 
     def body_of(self, response: Response) -> Any:
         chunks = super().body_of(response)
@@ -69,8 +83,12 @@ class _Exchange(Exchange):
 async def _as_edited(result: Any) -> Response:
     """A middleware may have changed the parsed message, which is then the reply to judge."""
     response = result.http_response
-    data = (await settled(result.parse())).to_dict(mode="json", warnings=False)
+    data = _plain(await settled(result.parse()))
     return response if data == response.json() else with_json(response, data)
+
+
+def _plain(message: Any) -> Any:
+    return message.to_dict(mode="json", warnings=False)
 
 
 def _framed(event: Any) -> list[bytes]:

@@ -19,10 +19,11 @@ class ChatRelay(Relay):
     def __init__(self, call: "Chat") -> None:
         super().__init__()
         self._call = call
+        self._wants_usage = bool((call.body.get("stream_options") or {}).get("include_usage"))
         self._latest: Json = {}  # the last chunk with a choice
         self._counts: Json | None = None
         self._choices: dict[int, Choice] = {}
-        self._open: defaultdict[int, set[Hashable]] = defaultdict(set)
+        self._open: defaultdict[int, dict[Hashable, None]] = defaultdict(dict)
         self._introduced: set[int] = set()  # choices whose role has been delivered
         self._changed: set[int] = set()
 
@@ -44,9 +45,10 @@ class ChatRelay(Relay):
         slots = [*reader.slots(choice), *other_slots(data, HEAD, (index,), index)]
         event = self.event(data, slots, source, choice=index, usage=usage)
         event.unchecked = reader.unchecked(choice)
-        self._open[index].update(part.key for part in event.deltas)
+        self._open[index].update((part.key, None) for part in event.deltas)
         if choice.get("finish_reason"):
             event.ends = tuple(self._open.pop(index))
+            event.more = self.on_trial and self._wants_usage and not usage
         return [event]
 
     def _usage(self, data: Json) -> Json | None:
@@ -89,7 +91,7 @@ class ChatRelay(Relay):
             if stop.choice in self._introduced:
                 del said["delta"]["role"]
         chunks = [self._chunk(like, said), self._chunk(like, end)]
-        if stop.last and (call.body.get("stream_options") or {}).get("include_usage"):
+        if stop.last and self._wants_usage:
             # Callers read this chunk without looking, so it comes even if the counts never did.
             usage = add_usage(self._counts or call.blank()["usage"], spent)
             chunks.append(self._chunk(like) | {"usage": usage})

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 HEAD = frozenset({"id", "object", "created", "model", "choices", "usage", "metadata"})
 _CHOICE = frozenset({"index", "text", "finish_reason"})
-_MESSAGE = frozenset({"role", "content", "refusal", "tool_calls", "function_call", "audio"})
+_MESSAGE = frozenset({"id", "role", "content", "refusal", "tool_calls", "function_call", "audio"})
 _CALL = frozenset({"index", "function", "custom"})
 
 _REASONING = re.compile("reasoning|thinking|thought")

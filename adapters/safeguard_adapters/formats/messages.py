@@ -12,7 +12,8 @@ from safeguard_adapters.formats.messages_stream import MessagesRelay
 from safeguard_adapters.formats.slots import Json, Slot, blanked, other_slots, text_slot
 
 _CLIENT_TOOL = re.compile(r"custom|(bash|text_editor|computer|memory)_.*")
-_SERVER_STATE = ("mcp_servers", "container", "thread", "resumption", "fallback_credit_token")
+_SERVER_STATE = ("mcp_servers", "container")
+_TOKENS = ("resumption", "fallback_credit_token")
 _HEAD = ("content", "stop_sequence", "container")
 
 
@@ -24,17 +25,20 @@ class Messages(Call):
         local = all(_CLIENT_TOOL.fullmatch(tool.get("type") or "custom") for tool in self.tools)
         system = Message("system", text_of(body.get("system")))
         wanted = (body.get("output_config") or {}).get("format") or body.get("output_format")
+        # The provider then holds the system prompt and the tools, and refuses new ones.
+        thread = body.get("thread") or {}
+        self._continues = thread.get("type") == "continue" or any(map(body.get, _TOKENS))
         return Request(
             [system, *read_messages(body.get("messages") or ())],
             str(body.get("model") or ""),
-            repeatable=local and not any(map(body.get, _SERVER_STATE)),
+            repeatable=local and not (self._continues or any(map(body.get, _SERVER_STATE))),
             structured=bool(wanted),
             chat_model=chat_model,
         )
 
     def _steer(self, prompt: Prompt) -> Json:
         fields: Json = {"messages": rewritten(self.body.get("messages") or (), prompt.rewrites, 1)}
-        if prompt.addition:
+        if prompt.addition and not self._continues:
             fields["system"] = extended(self.body.get("system"), prompt.addition)
         return fields
 

@@ -47,7 +47,7 @@ class MessagesRelay(Relay):
         if "index" in data:
             self._keys[data["index"]].update(part.key for part in event.deltas)
             if data.get("type") == "content_block_stop":
-                event.ends = tuple(self._keys.pop(data["index"]))
+                event.ends, event.more = tuple(self._keys.pop(data["index"])), self.on_trial
         return [event]
 
     def _slots(self, data: Json) -> Iterator[Slot]:

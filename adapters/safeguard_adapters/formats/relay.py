@@ -27,6 +27,9 @@ class Relay(ABC):
     def __init__(self) -> None:
         self.dropped: set[Hashable] = set()
         self.altered: set[Hashable] = set()  # parts whose delivered text is not the provider's
+        # Until anything is written, the attempt may be abandoned. A closing event then claims that
+        # `more` has come, so that the usage, which follows at once, is in before the guard hangs up.
+        self.on_trial = True
         # Of the event that is being released in pieces: the text so far, and any not yet sent.
         self._early: dict[Hashable, str] = {}
         self._unsent: dict[Hashable, str] = {}
@@ -38,6 +41,7 @@ class Relay(ABC):
         return Event(Received(data, slots, source), deltas, repeats, **more)
 
     def write(self, step: Step, spent: Usage) -> list[Any]:
+        self.on_trial = False
         if isinstance(step, Drop):
             self.dropped.add(step.key)
             return []

@@ -87,6 +87,7 @@ class ResponsesRelay(Relay):
         self._counts = self._usage(data) or self._counts
         kind, index = data.get("type") or "", data.get("output_index")
         self._keys[index].update(part.key for part in event.deltas)
+        event.more = self.on_trial and kind.endswith(".done")
         if kind == "response.output_item.done":
             event.ends = tuple(self._keys.pop(index))
         elif kind in _ENDINGS:

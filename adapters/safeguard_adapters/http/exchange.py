@@ -99,7 +99,7 @@ class Exchange(ABC):
             return await self._stream(call, call.request)
         attempt = self._callback(partial(self._attempt, call))
         outcome = await twin(self._engine, "run", self.is_async)(call.request, attempt)
-        response = outcome.reply.source if outcome.reply else self._stand_in(streamed=False)
+        response = outcome.reply.source if outcome.reply else self.stand_in(streamed=False)
         data = call.finish(outcome)
         return response if data is None else with_json(response, data), outcome.report
 
@@ -121,7 +121,7 @@ class Exchange(ABC):
             return events.upstream(response, self.body_of(response))
 
         stream = await twin(self._engine, "stream", self.is_async)(request, self._callback(attempt))
-        response = self._first or self._stand_in(streamed=True)
+        response = self._first or self.stand_in(streamed=True)
         return self._relayed(response, stream, partial(events.write, stream), stream), stream.report
 
     async def _retrieve(self, route: Route) -> tuple[Response, Report]:
@@ -182,7 +182,7 @@ class Exchange(ABC):
             return with_stream(like, aconverted(items, convert), source.aclose)
         return with_stream(like, converted(items, convert), source.close)
 
-    def _stand_in(self, streamed: bool) -> Response:
+    def stand_in(self, streamed: bool) -> Response:
         headers = {name: value for name, value in self.headers.items() if name == RAW}
         return stand_in(self.client._client, str(self.client.base_url), headers, streamed)
 

@@ -86,7 +86,9 @@ class Reviewer:
     async def file(self, content: bytes) -> Report:
         """Judge a file that a model's code wrote. A stand-in text would corrupt it, so raise."""
         try:
-            draft = Draft(None, [Part("file", content.decode(), Kind.DATA)])
+            draft = Draft(
+                None, [Part("file", content.decode(json.detect_encoding(content)), Kind.DATA)]
+            )
         except UnicodeDecodeError:
             draft = Draft(None, [], unchecked=["file"])
         outcome = await self._review(draft)
