@@ -73,10 +73,13 @@ class Row:
         return bool(_YES.fullmatch(word))
 
 
-def read_rows(path: Path | str, column: str | None = None) -> Iterator[Row]:
+def read_rows(
+    path: Path | str, column: str | None = None, *, blanks: bool = False
+) -> Iterator[Row]:
     """Yield the rows of a file, whose suffix gives its format. `-` is plain text on stdin.
 
-    The text is in `column`, or else in the first of `TEXT_COLUMNS`. Empty rows are skipped.
+    The text is in `column`, or else in the first of `TEXT_COLUMNS`. Empty rows are skipped,
+    but `blanks` keeps the empty lines of plain text.
     """
     suffix = Path(str(path).lower().removesuffix(".gz")).suffix
     wanted = (_name(column),) if column else TEXT_COLUMNS
@@ -86,7 +89,8 @@ def read_rows(path: Path | str, column: str | None = None) -> Iterator[Row]:
     elif suffix in {".jsonl", ".ndjson", ".json"}:
         records = _json_lines(str(path), lines, wanted[0])
     else:
-        records = ((n, {wanted[0]: s.rstrip("\n")}) for n, s in enumerate(lines, 1) if s.strip())
+        kept = ((n, line) for n, line in enumerate(lines, 1) if blanks or line.strip())
+        records = ((n, {wanted[0]: line.rstrip("\n")}) for n, line in kept)
     for number, fields in records:
         name = next((name for name in wanted if name in fields), wanted[0])
         text = fields.pop(name, None)

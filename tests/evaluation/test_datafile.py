@@ -53,6 +53,12 @@ def test_bad_row_is_named_by_its_line(name, content, message, tmp_path):
         list(read_rows(tmp_path / name))
 
 
+def test_blank_lines_are_kept_only_on_request(tmp_path):
+    (path := tmp_path / "a.txt").write_text("a\n\n \nb")
+    assert [row.line for row in read_rows(path)] == [1, 4]
+    assert [row.text for row in read_rows(path, blanks=True)] == ["a", "", " ", "b"]
+
+
 def test_row_past_the_limit_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(datafile, "MAX_ROW_CHARS", 10)
     (path := tmp_path / "a.txt").write_text("short\n" + "long" * 5)
