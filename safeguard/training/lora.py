@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 from peft import LoraConfig, get_peft_model, get_peft_model_state_dict
-from safetensors.torch import save_file
+from safetensors.torch import save
 
 from safeguard.backends.errors import ModelError
 from safeguard.backends.pretrained import is_folder, locate, padded, read
@@ -64,6 +64,6 @@ def fit_adapter(
     run = fingerprint(base, pairs, modules, seed)
     fit(model, batches, loss, out, run=run, learning_rate=2e-3, seed=seed)
     weights = {k: v.half().cpu() for k, v in get_peft_model_state_dict(model).items()}
-    save_file(weights, out / "adapter_model.safetensors")
+    (out / "adapter_model.safetensors").write_bytes(save(weights))
     config.save_pretrained(str(out))
     (out / CHECKPOINT).unlink()

@@ -20,11 +20,11 @@ Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 WEIGHTS = Path(__file__).parents[2] / "weights"
 ADAPTERS = WEIGHTS / "adapters"
 _DEFAULT = {
-    "t5": str(WEIGHTS / "t5"),
+    "t5": str(ADAPTERS / "t5"),
     "base": "facebook/bart-base",
-    "expert": str(WEIGHTS / "marco" / "expert"),
-    "anti-expert": str(WEIGHTS / "marco" / "anti-expert"),
-    "llm": str(WEIGHTS / "llm"),
+    "expert": str(ADAPTERS / "marco" / "expert"),
+    "anti-expert": str(ADAPTERS / "marco" / "anti-expert"),
+    "llm": str(ADAPTERS / "llm"),
     "decompx": "unitary/toxic-bert",
     "toxicity": "unitary/toxic-bert",
     "similarity": "sentence-transformers/LaBSE",
