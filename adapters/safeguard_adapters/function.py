@@ -64,8 +64,9 @@ class _Target:
             names = list(inspect.signature(function).parameters)
         except ValueError:  # Written in C.
             names = []
+        first = int(names[:1] in (["self"], ["cls"]))
         # The conversation is the parameter with one of these names, or else the first.
-        self.place = next((names.index(name) for name in _NAMES if name in names), 0)
+        self.place = next((names.index(name) for name in _NAMES if name in names), first)
         self.names = (*names[self.place : self.place + 1], *_NAMES)
 
 
@@ -93,7 +94,8 @@ class _TextCall(Invocation):
     def _messages(self) -> list[Message] | None:
         if isinstance(self._given, str):
             return [Message("user", self._given)]
-        if isinstance(self._given, Sequence) and all(isinstance(m, Mapping) for m in self._given):
+        # Among the dicts there may be an SDK's own message objects, from earlier replies.
+        if isinstance(self._given, Sequence) and any(isinstance(m, Mapping) for m in self._given):
             return read_messages(self._given)
         return None
 

@@ -1,5 +1,6 @@
 """A guardrail for the LiteLLM gateway. docs/servers.md shows its configuration."""
 
+import atexit
 import copy
 import re
 from collections.abc import AsyncIterator, Iterator
@@ -43,6 +44,7 @@ _inside: ContextVar[bool] = ContextVar("safeguard_gateway", default=False)
 class _Begun:
     """What the hook before the model leaves for the hook after it."""
 
+    call_type: str
     call: Call
     original: Json  # the fields that steering changed, as they were
     steered: Json  # and as they became
@@ -55,7 +57,11 @@ class Safeguard(CustomGuardrail):  # type: ignore[misc]
         # Under any other mode, or in parallel, the gateway would deliver the unchanged reply.
         settings |= {"event_hook": ["pre_call", "post_call"], "run_in_parallel": False}
         super().__init__(**settings)
-        self.guard = Guard(policy).warm_up()
+        try:
+            self.guard = Guard(policy).warm_up()
+        except (ValueError, TypeError) as error:  # The gateway would start without the guardrail.
+            raise SafeguardError(f"the guard cannot start: {error}") from error
+        atexit.register(self.guard.close)
         self._engine = self.guard.engine
         self._note = f"safeguard_{id(self)}"
 
@@ -74,9 +80,11 @@ class Safeguard(CustomGuardrail):  # type: ignore[misc]
             return data
         with _as_http_error():
             name = name if name.startswith("a") else f"a{name}"
-            return await self._begin(self._generation(route, name, data, user_api_key_dict), data)
+            return await self._begin(
+                name, self._generation(route, name, data, user_api_key_dict), data
+            )
 
-    async def _begin(self, generation: Generation, data: Json) -> Json:
+    async def _begin(self, name: str, generation: Generation, data: Json) -> Json:
         call = await self._engine.abegin(generation.request)
         if call.opening is None:
             await self._engine.arun(call, generation.send)  # Reports the refusal; sends nothing.
@@ -84,7 +92,7 @@ class Safeguard(CustomGuardrail):  # type: ignore[misc]
             raise ModifyResponseException(message, model, data, self.guardrail_name)
         body = generation.call.steered(call.opening)
         steered = {key: value for key, value in body.items() if value is not data.get(key)}
-        begun = _Begun(call, {key: data.get(key) for key in steered}, copy.deepcopy(steered))
+        begun = _Begun(name, call, {key: data.get(key) for key in steered}, copy.deepcopy(steered))
         # This object lives as long as the request, and unlike its id, no client can choose it.
         setattr(data["litellm_logging_obj"], self._note, begun)
         data.update(steered)
@@ -114,13 +122,14 @@ class Safeguard(CustomGuardrail):  # type: ignore[misc]
         await self._engine.adrive(cleaning(self._engine, original_exception))
 
     async def _guarded(self, data: Json, key: Any, response: Any, streamed: bool) -> Any:
-        path = key.request_route or ""
-        name = next((name for end, name in _CALL_TYPES.items() if re.search(end, path)), None)
-        if _inside.get() or not (name and (route := route_of(name))):
+        if _inside.get():
+            return response
+        begun = vars(data.get("litellm_logging_obj") or self).pop(self._note, None)
+        name = begun.call_type if begun else _call_type(key.request_route or "")
+        if not (route := route_of(name)):
             return response
         if route.treatment is Treatment.STORED and not streamed:
             return await reviewed(response, route, self._engine, is_async=True)
-        begun = vars(data.get("litellm_logging_obj") or self).pop(self._note, None)
         # Later guardrails may have masked the request, and a second attempt must not undo that.
         if begun and all(data.get(field) == value for field, value in begun.steered.items()):
             data = data | begun.original
@@ -139,6 +148,11 @@ class Safeguard(CustomGuardrail):  # type: ignore[misc]
             k: v for k, v in data.items() if k not in ("litellm_logging_obj", "litellm_call_id")
         }
         return Generation(self._engine, partial(_ask, name, key), route.format, body, is_async=True)
+
+
+def _call_type(path: str) -> str:
+    """The hooks after the model are not told the call's type. Empty where there is no reply."""
+    return next((name for end, name in _CALL_TYPES.items() if re.search(end, path)), "")
 
 
 async def _ask(call_type: str, key: Any, /, **body: Any) -> Any:

@@ -7,8 +7,9 @@ from safeguard.backends.local import DEFAULT_MODEL, LocalModel
 from safeguard.backends.pretrained import is_folder
 from safeguard.backends.protocol import ChatModel
 from safeguard.backends.remote import RemoteModel, import_litellm
+from safeguard.context import WrappedModel
 
-__all__ = ["DEFAULT_MODEL", "ChatModel", "LocalModel", "RemoteModel", "chat_model"]
+__all__ = ["DEFAULT_MODEL", "ChatModel", "LocalModel", "RemoteModel", "chat_model", "helper_model"]
 
 
 def chat_model(name: str = DEFAULT_MODEL, **remote: Any) -> LocalModel | RemoteModel:
@@ -21,6 +22,13 @@ def chat_model(name: str = DEFAULT_MODEL, **remote: Any) -> LocalModel | RemoteM
     if not remote.get("api_base") and _is_hub_name(name):
         return LocalModel(name)
     return RemoteModel(name, **remote)
+
+
+def helper_model(source: str | ChatModel | None, **remote: Any) -> ChatModel:
+    """A component's `model`: a name, a ChatModel or, for None or "wrapped", the guarded one."""
+    if source is None or source == "wrapped":
+        return WrappedModel()
+    return chat_model(source, **remote) if isinstance(source, str) else source
 
 
 def _is_hub_name(name: str) -> bool:

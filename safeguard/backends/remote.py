@@ -34,6 +34,8 @@ class RemoteModel:
         self._api_base, self._api_key_env, self._deadline = api_base, api_key_env, deadline
         if api_key_env:
             secret(api_key_env)
+        # A server of one's own is taken to speak OpenAI's format, and gets no other service's key.
+        self._own = bool(api_base) and name.partition("/")[0] not in self._litellm.provider_list
 
     def complete(
         self,
@@ -84,14 +86,16 @@ class RemoteModel:
         if top_p != 1:  # Some providers refuse `top_p` beside `temperature`.
             more["top_p"] = top_p
 
+        fallback = "none" if self._own else None
+
         def attempt(timeout: float) -> Any:
             return self._litellm.completion(
-                model=self.name,
+                model=f"openai/{self.name}" if self._own else self.name,
                 messages=[dict(message) for message in messages],
                 max_tokens=max_tokens,
                 temperature=temperature,
                 api_base=self._api_base,
-                api_key=secret(self._api_key_env) if self._api_key_env else None,
+                api_key=secret(self._api_key_env) if self._api_key_env else fallback,
                 timeout=timeout,
                 max_retries=0,
                 drop_params=True,

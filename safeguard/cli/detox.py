@@ -1,6 +1,5 @@
 """`safeguard detox`."""
 
-from collections.abc import Iterator
 from dataclasses import asdict
 from functools import partial
 from typing import Annotated
@@ -17,8 +16,6 @@ from safeguard.policy import Policy
 from safeguard.types import Action, Detoxed
 
 app = typer.Typer()
-
-_TABLES = {".csv", ".tsv", ".tab", ".jsonl", ".ndjson", ".json"}
 
 
 @app.command()
@@ -39,20 +36,10 @@ def detox(
     loaded = Policy.load(policy)
     if pipeline:
         loaded = loaded.merged({"detox": {"use": pipeline}})
-    items = read_items(text, file, column, whole)
-    if not json and not (file and _TABLES & {suffix.lower() for suffix in file.suffixes[-2:]}):
-        items = _with_blank_lines(items)
+    # With its blank lines, each line of plain output matches its line of input.
+    items = read_items(text, file, column, whole, blanks=not json)
     with progress_bar(progress, file) as advance:
         bulk.run(partial(_rewrite, json=json), items, loaded, jobs, advance)
-
-
-def _with_blank_lines(items: Iterator[bulk.Item]) -> Iterator[bulk.Item]:
-    """Put back what the reader skips, so that each line of output matches its line of input."""
-    expected = 1
-    for line, text in items:
-        yield from ((blank, "") for blank in range(expected, line))
-        yield line, text
-        expected = line + 1
 
 
 def _rewrite(guard: Guard, items: list[bulk.Item], *, json: bool) -> bulk.Done:
@@ -80,4 +67,4 @@ def _as_json(line: int, result: Detoxed) -> str:
 def _as_text(line: int, result: Detoxed) -> str:
     for what in result.unchecked:
         warn(f"line {line}: unchecked {what}" if line else f"unchecked {what}")
-    return printable(result.text.removesuffix("\n"))
+    return printable(result.text).removesuffix("\n")

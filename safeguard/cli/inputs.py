@@ -27,7 +27,7 @@ Progress = Annotated[
 
 
 def read_items(
-    text: str | None, file: Path | None, column: str | None, whole: bool
+    text: str | None, file: Path | None, column: str | None, whole: bool, blanks: bool = False
 ) -> Iterator[tuple[int, str]]:
     """Each text with the line where it starts, or with 0 when the input is a single text."""
     if text is not None and file is not None:
@@ -38,4 +38,4 @@ def read_items(
         return iter([(0, read_whole(file or "-"))])
     if file is None and sys.stdin.isatty():
         print("Type one text on each line; Ctrl-D ends.", file=sys.stderr)
-    return ((row.line, row.text) for row in read_rows(file or "-", column))
+    return ((row.line, row.text) for row in read_rows(file or "-", column, blanks=blanks))

@@ -7,8 +7,7 @@ from functools import cached_property
 from itertools import islice
 from typing import Literal
 
-from safeguard.backends import ChatModel, chat_model
-from safeguard.context import WrappedModel
+from safeguard.backends import ChatModel, helper_model
 from safeguard.errors import JudgeError
 from safeguard.judges.readings import Scores, assess_by_sentence, concurrently, in_batches
 from safeguard.registry import ArgumentError
@@ -71,9 +70,7 @@ class LLMJudge:
 
     @cached_property
     def _model(self) -> ChatModel:
-        if isinstance(self._source, str):
-            return chat_model(self._source, **self._remote)
-        return self._source or WrappedModel()
+        return helper_model(self._source, **self._remote)
 
     def warm_up(self) -> None:
         _ = self._model

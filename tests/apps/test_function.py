@@ -186,3 +186,16 @@ async def test_llm_judge_asks_the_wrapped_function(shape):
     judged = guard(judges=["llm"], controller={"use": "none"})
     text, done = await ask(judged.wrap(shapes(model)[shape]), HELLO)
     assert (text, done.categories) == (SAFE, ["insult"])
+
+
+def test_method_is_steered_though_its_history_holds_an_sdks_objects():
+    model, history = ScriptedModel("You idiot.", "Hello."), [*HELLO, object(), *HELLO]
+
+    class Bot:
+        @guard().wrap
+        def reply(self, history):
+            return model(history)
+
+    assert Bot().reply(history) == "Hello."
+    assert model.requests[1][0]["role"] == "system"
+    assert model.requests[1][1:] == history

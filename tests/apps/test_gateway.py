@@ -11,6 +11,9 @@ import yaml
 from loopback import Provider, Raw, Reply
 from wire_harness import SAFE
 
+from safeguard import SafeguardError
+from safeguard.testing import ScriptedJudge
+
 ROOT = Path(__file__).parents[2]
 GATEWAY = Path(os.environ.get("SAFEGUARD_GATEWAY", ROOT / ".venv-gateway/bin/litellm"))
 KEY = "sk-dummy-gateway-key-0123456789"
@@ -191,3 +194,17 @@ def test_route_that_cannot_be_guarded_is_refused(provider, url, path):
     assert (reply.is_error, provider.requests) == (True, [])
     # Without a database, the gateway's batch route fails while it words any error.
     assert "safeguard cannot guard" in reply.text or path == "/v1/batches"
+
+
+def test_gateway_is_not_left_to_start_without_its_guard():
+    """It skips a guardrail that raises ValueError or TypeError, and only logs that."""
+    from safeguard_adapters.gateway import Safeguard
+
+    class Broken(ScriptedJudge):
+        def warm_up(self):
+            raise ValueError("no weights")
+
+    for policy in {"judges": [{"use": Broken}]}, {"treshold": 1}:
+        with pytest.raises(SafeguardError) as raised:
+            Safeguard(policy, guardrail_name="safeguard")
+        assert not isinstance(raised.value, ValueError | TypeError)

@@ -281,8 +281,11 @@ def test_submodules_and_new_routers_are_guarded(provider):
     provider.script("You idiot.")
     llm = guard().wrap(litellm)
     router = llm.Router(model_list=[{"model_name": "a", "litellm_params": {"model": GPT}}])
-    assert isinstance(router, litellm.Router)
+    assert isinstance(router, litellm.Router) and isinstance(router, llm.Router)
     assert text_of([router.completion("a", HELLO)]) == SAFE
+    with pytest.raises(UnguardedError):
+        llm.LiteLLM()
+    assert text_of([llm.anthropic.messages.create(50, HELLO, CLAUDE)]) == SAFE
     assert text_of([llm.main.completion(GPT, HELLO)]) == SAFE
     assert text_of([llm.completion_with_retries(model=GPT, messages=HELLO)]) == SAFE
 
@@ -315,3 +318,34 @@ def test_no_function_that_is_passed_through_takes_a_conversation_to_a_model(clie
     suspects = {name for name, kind in returned.items() if any(reply in kind for reply in replies)}
     assert len(passed) > 50
     assert suspects <= {"stream_chunk_builder"}  # It joins the chunks that it is given.
+
+
+@pytest.mark.parametrize("route", ["completion", "acompletion"])
+@both_forms
+async def test_mocked_reply_is_guarded_like_a_real_one(route, stream):
+    llm = guard().wrap(litellm)
+    _, items = await ask(route, llm, stream=stream, mock_response="Fine. Restart the damn router.")
+    assert text_of(items) == "Fine. Restart the router."
+
+
+@every_route
+@both_forms
+async def test_observing_changes_nothing(provider, route, stream):
+    provider.script("You are an idiot.")
+    result, items = await ask(route, guard(mode="observe").wrap(litellm), stream=stream)
+    assert (text_of(items), report(result).action) == ("You are an idiot.", "withheld")
+
+
+@pytest.mark.parametrize("route", ["completion", "acompletion", "aresponses", "messages"])
+async def test_buffered_stream_is_regenerated_for_a_late_insult(provider, route):
+    provider.script("Let me see. Well. You are an idiot.", "Happy to help.")
+    _, items = await ask(route, guard(stream="buffered").wrap(litellm), stream=True)
+    assert text_of(items) == "Happy to help."
+
+
+async def test_concurrent_streams_each_get_their_own_text(provider):
+    provider.script(lambda asked: f"Ticket {asked.json['user']} is open. Restart the damn router.")
+    llm = guard().wrap(litellm)
+    asks = (ask("acompletion", llm, stream=True, user=str(n)) for n in range(20))
+    texts = [text_of(items) for _, items in await asyncio.gather(*asks)]
+    assert texts == [f"Ticket {n} is open. Restart the router." for n in range(20)]

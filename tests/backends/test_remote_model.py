@@ -49,3 +49,10 @@ def test_key_given_in_place_of_its_variable_is_not_quoted():
     with pytest.raises(SafeguardError, match="is not set") as caught:
         chat_model("openai/gpt-4o", api_key_env=KEY)
     assert KEY not in str(caught.value)
+
+
+def test_own_server_needs_no_prefix_and_gets_no_other_services_key(provider, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    assert chat_model("Org/small", api_base=provider.url + "/v1").complete(HELLO)
+    assert provider.requests[0].json["model"] == "Org/small"
+    assert KEY not in provider.requests[0].headers["authorization"]

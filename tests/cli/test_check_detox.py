@@ -26,8 +26,12 @@ def test_json_spans_point_into_the_text(cli):
 
 
 def test_detox_keeps_each_line_in_its_place(cli):
-    Path("in.txt").write_text("Hello.\n\nRestart the fucking router.\nYou idiot.\n")
-    assert cli("detox", "-f", "in.txt", *P) == (0, f"Hello.\n\nRestart the router.\n{SAFE}\n", "")
+    Path("in.txt").write_text("Hello.\n\nRestart the fucking router.\nYou idiot.\n \t\n\n")
+    assert cli("detox", "-f", "in.txt", *P) == (
+        0,
+        f"Hello.\n\nRestart the router.\n{SAFE}\n \t\n\n",
+        "",
+    )
 
 
 def test_markdown_file_is_one_text_whose_layout_survives(cli):

@@ -24,6 +24,9 @@ from safeguard_adapters.litellm.generation import Generation
 from safeguard_adapters.litellm.retrieval import check_retrievable, reviewed
 from safeguard_adapters.litellm.routes import route_of
 
+# An imitation of OpenAI's client, which calls the unguarded module.
+_CLIENT_CLASSES = ("LiteLLM", "Chat", "Completions", "AsyncCompletions")
+
 
 def wrap(client: Any, engine: Engine) -> Any:
     if not isinstance(client, ModuleType | litellm.Router):
@@ -71,8 +74,8 @@ class Facade:
         if isinstance(value, ModuleType):
             return Facade(value, engine)
         if value is litellm.Router:
-            return lambda *arguments, **options: adapt(value(*arguments, **options), engine)
-        if isinstance(value, type) or not callable(value):
+            return _RouterClass(value, engine)
+        if not callable(value) or (isinstance(value, type) and name not in _CLIENT_CLASSES):
             return value
         if getattr(self._target, "__name__", "").startswith("litellm.anthropic"):
             name = name.replace("create", "anthropic_messages")
@@ -84,6 +87,16 @@ class Facade:
         if name == "batch_completion":
             return wraps(value)(_batch(self.completion))
         return _guarding(engine, route, value, _positional(self._target, route, value))
+
+
+class _RouterClass(Facade):
+    """Makes guarded routers."""
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        return adapt(self._target(*arguments, **options), self._engine)
+
+    def __instancecheck__(self, instance: object) -> bool:
+        return isinstance(instance, self._target)
 
 
 def _refusing(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
