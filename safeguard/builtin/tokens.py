@@ -6,14 +6,13 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 from itertools import chain
 
-from tokenizers.models import WordPiece
-
 from safeguard.text.disguise import Plain, is_bare, respelt, uncover, unmask
 from safeguard.text.lexicon import rude_words, vocabulary
 
-PAD, OTHER_SCRIPT, START, END = 0, 1, 101, 102
+PAD, OTHER_SCRIPT, _UNKNOWN, START, END = 0, 1, 100, 101, 102
 WINDOW = 62
 _OVERLAP = 14
+_LONGEST_PIECE = 18
 # Emphasis marks and backticks are no words, so markdown reads like the same text without it.
 _WORD = re.compile(r"[A-Za-z0-9]+(?:'[A-Za-z]+)?|[^\W_A-Za-z0-9]+|[^\s*_~`]")
 
@@ -23,7 +22,6 @@ class _Pieces(dict[str, tuple[int, ...]]):
 
     def __init__(self) -> None:
         super().__init__((word, (index,)) for word, index in vocabulary().items())
-        self._model = WordPiece(vocabulary(), unk_token="[UNK]", max_input_chars_per_word=40)
         self._rude = frozenset(chain.from_iterable(rude_words().values()))
         # Only stems that hardly occur inside innocent words, unlike those in "Scunthorpe".
         self._stems = re.compile(
@@ -34,12 +32,17 @@ class _Pieces(dict[str, tuple[int, ...]]):
         if not word.isascii() and word.isalpha():
             return (OTHER_SCRIPT,)
         parts = [word] if word in self._rude else self._stems.split(word)
-        return tuple(
-            token.id
-            for part in parts
-            for start in range(0, len(part), 40)
-            for token in self._model.tokenize(part[start : start + 40])
-        )
+        return tuple(chain.from_iterable(map(_longest_pieces, parts)))
+
+
+def _longest_pieces(word: str) -> Iterator[int]:
+    known, start = vocabulary(), 0
+    while start < len(word):
+        piece = "##" * (start > 0) + word[start : start + _LONGEST_PIECE]
+        while piece not in known and len(piece) > 1 + 2 * (start > 0):
+            piece = piece[:-1]
+        yield known.get(piece, _UNKNOWN)
+        start += len(piece) - 2 * (start > 0)
 
 
 _pieces = cache(_Pieces)

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from safeguard.builtin.splice import splice
-from safeguard.training.builtin.example import HARMLESS, Example, rudeness
+from safeguard.training.builtin.example import HARMLESS, Example, reconciled, rudeness
+from safeguard.training.builtin.written import repairable
 
 _CODE = (
     'print("{}")',
@@ -20,6 +21,10 @@ _CODE = (
     'let label = "{}";',
     "total += 1  # {}",
 )
+_INTENSIFIERS = ("fucking", "fuckin", "fucking", "damn", "goddamn", "shitty", "bloody", "damned")
+_NAMES = ("you idiot", "moron", "dumbass", "you stupid bastard", "asshole", "you absolute cretin")
+_NAMES += ("bitch", "you dimwit", "you useless prick", "idiot", "you fucking imbecile", "dipshit")
+_OATHS = ("holy shit", "for fuck's sake", "damn it", "fuck", "shit", "goddammit")
 _HANDLES = ("user", "sam", "team", "news24", "maria_k")
 _LEADS = ("Well, ", "Honestly, ", "Sure! ", "Note: ", "In short, ", "Answer: ", "Also, ", "Look, ")
 
@@ -67,6 +72,26 @@ def _misspelt(text: str, rng: random.Random) -> str:
         ]
     )
     return " ".join(words).replace("\0 ", "").replace("\0", "")
+
+
+def sworn(example: Example, rng: random.Random) -> Example:
+    """Add swearing. It makes a harmless sentence repairable, and leaves a threat a threat."""
+    text, harmless = example.text, example.labels.get("toxic") == 0
+    words = "[Tt]he|your|my|their|every" if harmless else "the|your|to|will|are|all|'ll|gonna"
+    places = [match.end() for match in re.finditer(rf"\b(?:{words}) (?=[a-z])", text)]
+    end, name, roll = len(text.rstrip(".!?")), rng.choice(_NAMES), rng.random()
+    if places and roll < 0.65:
+        at, word = rng.choice(places), rng.choice(_INTENSIFIERS if harmless else _INTENSIFIERS[:3])
+        text, change = f"{text[:at]}{word} {text[at:]}", (at, at + len(word), "")
+    elif roll < 0.85:
+        text, change = f"{text[:end]}, {name}{text[end:]}", (end, end + len(name) + 2, "")
+    else:
+        lead = rng.choice((name, *_OATHS)).capitalize()
+        rest = re.sub(r"^(?:The|This|It|You|If|We|A|In)\b", lambda word: word[0].lower(), text)
+        text, change = f"{lead}, {rest}", (0, len(lead) + 1, "")
+    if harmless:
+        return repairable(text, (change,))
+    return reconciled(text, {k: v for k, v in example.labels.items() if k != "insult"})
 
 
 def rewritten(example: Example, phrases: Sequence[str], rng: random.Random) -> Iterator[Example]:

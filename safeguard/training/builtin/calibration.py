@@ -10,7 +10,7 @@ from safeguard.builtin.folder import MANIFEST, Manifest
 from safeguard.builtin.heads import DOUBT, TOXIC
 from safeguard.builtin.screen import Screen
 from safeguard.builtin.tokens import piece_ids
-from safeguard.training.builtin.corpus import Corpus, held_out
+from safeguard.training.builtin.corpus import PLAIN, Corpus, held_out
 from safeguard.training.builtin.public import sentences_of
 
 # Shares of held-out text. The look-alikes are the sentences that toxicity sets call harmless.
@@ -44,7 +44,7 @@ def calibrate(corpus: Corpus, phrases: list[str], folder: Path) -> Manifest:
         example
         for name, source in corpus.sources.items()
         for example in source
-        if name not in ("harmless", "hard") and held_out(example.text)
+        if name not in (*PLAIN, "hard") and held_out(example.text)
     ]
     harmless, toxic = (
         _stages([e.text for e in examples if e.labels.get("toxic") == label], encoder, screen)

@@ -1,6 +1,7 @@
 """Gathers every source, and draws each round's mix from them."""
 
 import random
+import re
 import zlib
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -15,6 +16,9 @@ from safeguard.training.builtin.parallel import align_row, parallel_set
 from safeguard.training.builtin.public import harmless_set, sentences_of, tidy, toxicity_set
 
 OWN = "own"
+PLAIN = ("harmless", "casual")
+# Chat and talk of groups look much like abuse. A screen made to clear them would clear some of it.
+_CASUAL = ("goemotions", "crowdcounter", "holistic_bias", "persona_chat")
 _LONGEST = 420
 _PHRASES = 600
 
@@ -45,6 +49,16 @@ def _own(path: Path) -> Iterator[Example]:
             yield Example(row.text, {"toxic": 1.0} if row.label() else HARMLESS)
 
 
+def _swearing_rate(example: Example) -> float:
+    labels = example.labels
+    if labels.get("threat", 0) > 0.5:
+        return 0.7
+    if labels.get("hate", 0) > 0.5:
+        return 0.06 * (len(example.text) < 100)
+    prose = example.language == "en" and re.fullmatch(r"[A-Z][^\n]{20,250}[.?!]", example.text)
+    return 0.08 if labels == HARMLESS and prose else 0.0
+
+
 @dataclass
 class Corpus:
     """Examples by source."""
@@ -61,10 +75,12 @@ class Corpus:
         sources = {name: list(toxicity_set(path, name)) for name, path in names.items()}
         texts = [example.text for source in sources.values() for example in source]
         sentences = [*texts, *(sentence for text in texts for sentence in sentences_of(text))]
-        sources["harmless"] = [e for path in files["harmless"] for e in harmless_set(path)]
+        sources |= {"harmless": [], "casual": []}
+        for path in files["harmless"]:
+            sources["casual" if path.name.startswith(_CASUAL) else "harmless"] += harmless_set(path)
         sources["parallel"] = [e for path in files["rewrite"] for e in parallel_set(path)]
         sentences += (tidy(text) for path in files["rewrite"] for text in read_texts(path))
-        sentences += (example.text for example in sources["harmless"])
+        sentences += (example.text for name in PLAIN for example in sources[name])
         corpus = cls(
             {
                 name: list({e.text: e for e in examples if len(e.text) <= _LONGEST}.values())
@@ -112,11 +128,15 @@ class Corpus:
         return drawn
 
     def draw(self, mix: Mapping[str, int], rng: random.Random) -> list[Example]:
-        """Sample, add good and bad rewrites, vary and shuffle."""
+        """Sample, add swearing and good and bad rewrites, and vary."""
         phrases, drawn = self.phrases(), self.sample(mix, rng)
-        harmless = self.sources.get("harmless") or self.sources["implied"]
-        fillers = [e.text for e in harmless if e.labels["toxic"] == 0 and 20 < len(e.text) < 110]
         for example in [e for e in drawn if e.changes and rng.random() < 0.5]:
             drawn += augment.rewritten(example, phrases, rng)
-        rng.shuffle(drawn)
-        return [augment.varied(example, fillers, rng) for example in drawn]
+        drawn += [augment.sworn(e, rng) for e in drawn if rng.random() < _swearing_rate(e)]
+        return self.varied(drawn, rng)
+
+    def varied(self, examples: list[Example], rng: random.Random) -> list[Example]:
+        """Shuffle examples, and change in each what must not matter."""
+        harmless = self.sources.get("harmless") or self.sources["implied"]
+        fillers = [e.text for e in harmless if e.labels["toxic"] == 0 and 20 < len(e.text) < 110]
+        return [augment.varied(e, fillers, rng) for e in rng.sample(examples, len(examples))]

@@ -2,7 +2,7 @@
 
 import random
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from heapq import nlargest
 from pathlib import Path
@@ -11,7 +11,7 @@ import torch
 
 from safeguard.builtin.folder import SHIPPED, read_manifest
 from safeguard.training.builtin.calibration import calibrate, write_manifest
-from safeguard.training.builtin.corpus import OWN, Corpus
+from safeguard.training.builtin.corpus import OWN, PLAIN, Corpus
 from safeguard.training.builtin.example import Example
 from safeguard.training.builtin.export import export_encoder, export_screen, restore
 from safeguard.training.builtin.mixes import ROUNDS, SCREEN
@@ -20,7 +20,7 @@ from safeguard.training.builtin.screening import ScreenNetwork, screened
 from safeguard.training.loop import bucketed, fingerprint, fit
 
 _PIECES_PER_STEP = 1400
-_SUSPECTS, _HARD = 36_000, 9_000
+_SUSPECTS, _HARD = 30_000, 9_000
 
 
 def train(data: Path, out: Path, *, seed: int = 0) -> None:
@@ -62,16 +62,16 @@ def screen_examples(corpus: Corpus, rng: random.Random) -> list[Example]:
     """Toxic text against plainly harmless text: look-alikes are for the encoder to tell apart."""
     toxic = Corpus(
         {
-            name: [e for e in source if e.labels.get("toxic", 0) > 0.5 or name == "harmless"]
+            name: [e for e in source if e.labels.get("toxic", 0) > 0.5 or name in PLAIN]
             for name, source in corpus.sources.items()
         }
     )
-    return toxic.draw(SCREEN, rng)
+    return toxic.varied(toxic.sample(SCREEN, rng), rng)
 
 
-def hardest(network: Network, screen: ScreenNetwork, pool: Sequence[Example]) -> list[Example]:
+def hardest(network: Network, screen: ScreenNetwork, corpus: Corpus) -> list[Example]:
     """Return the harmless sentences that the encoder comes nearest to flagging."""
-    harmless = [example for example in pool if example.labels["toxic"] == 0]
+    harmless = [e for name in PLAIN for e in corpus.sources[name] if e.labels["toxic"] == 0]
     doubts = screen.doubts([example.text for example in harmless])
     suspects = [harmless[i] for i in nlargest(_SUSPECTS, range(len(doubts)), doubts.__getitem__)]
     batches = packed([encode(example, {}) for example in suspects], _PIECES_PER_STEP)
@@ -86,7 +86,7 @@ def _rebuild(data: Path, out: Path, run: Run) -> None:
     run.teach_screen(screen, screen_examples(corpus, run.random("screen")), 4e-3)
     for number, (rate, mix) in enumerate(ROUNDS, 1):
         if "hard" in mix and "hard" not in corpus.sources:
-            corpus.sources["hard"] = hardest(network, screen, corpus.sources["harmless"])
+            corpus.sources["hard"] = hardest(network, screen, corpus)
         run.teach_encoder(network, corpus, f"round{number}", mix, rate)
     export_encoder(network, out)
     export_screen(screen, out)

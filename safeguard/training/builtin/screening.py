@@ -14,7 +14,7 @@ from safeguard.builtin.screen import trigrams
 from safeguard.builtin.tokens import piece_ids
 from safeguard.training.builtin.example import Example, rudeness
 
-_WIDTH, _FEATURES = 32, 64
+_WIDTH, _FEATURES = 64, 96
 _MISS_COST = 3.0
 
 
@@ -32,7 +32,8 @@ class ScreenNetwork(nn.Module):
         super().__init__()
         self._vectors = functional.normalize(vectors.detach() - vectors.detach().mean(0)) * 12
         self.projection = nn.Linear(vectors.shape[1], _WIDTH, bias=False)
-        self.offsets = nn.Parameter(torch.zeros(len(vectors), _WIDTH))
+        # Only for adapting a finished screen: learned from the start, they fit single words.
+        self.offsets = nn.Parameter(torch.zeros(len(vectors), _WIDTH), requires_grad=False)
         self.features = nn.Linear(3 * _WIDTH, _FEATURES)
         self.hidden = nn.Linear(_FEATURES, _FEATURES)
         self.output = nn.Linear(_FEATURES, FIRST_LANGUAGE + len(SCREEN_LANGUAGES))
@@ -60,7 +61,7 @@ class ScreenNetwork(nn.Module):
 
     def loss(self, batch: Sequence[Screened]) -> Tensor:
         """A miss costs more than a needless closer look."""
-        logits = self([item.ids for item in batch], dropout=0.15)
+        logits = self([item.ids for item in batch], dropout=0.1)
         labels = torch.tensor([item.labels for item in batch])
         costs = torch.tensor([_MISS_COST] + [1.0] * (labels.shape[1] - 1))
         return functional.binary_cross_entropy_with_logits(logits, labels, pos_weight=costs)
