@@ -10,7 +10,9 @@ from safeguard.builtin.tokens import piece_ids
 from safeguard.text.sentences import split
 
 _CERTAIN = 3.0
-_FEW_WORDS = 3  # A name or a dish, as English prose often has.
+_SHORT = 30
+# A name, a dish or a tag, as English prose often has on a line of its own.
+_NAME = re.compile(r"\W*+(?:[A-ZÀ-Þ][\w'’-]*+[\s,.*:]*+){1,4}\W*|\W*[A-Za-z0-9]+\W*")
 
 
 def name_languages(sentences: Sequence[tuple[str, Sequence[float]]]) -> tuple[str, ...]:
@@ -20,16 +22,17 @@ def name_languages(sentences: Sequence[tuple[str, Sequence[float]]]) -> tuple[st
     import pycld2
 
     text = "".join(filter(str.isprintable, " ".join(sentence for sentence, _ in sentences)))
-    _, _, found = pycld2.detect(text, isPlainText=True, bestEffort=True)
-    names = [code for _, code, share, _ in found if share and code not in ("en", "un")]
     _, logits = max(sentences, key=lambda sentence: sentence[1][FOREIGN])
     certain = logits[FOREIGN] > _CERTAIN
-    if text.isascii() and not certain and len(re.findall(r"\w+", text)) <= _FEW_WORDS:
+    if not certain and all(_NAME.fullmatch(sentence) for sentence, _ in sentences):
         return ()
-    # CLD2 knows far more languages, but takes some short sentences for English.
-    if not names and certain:
-        names = [max(zip(logits[FIRST_LANGUAGE:], SCREEN_LANGUAGES, strict=True))[1]]
-    return tuple(f"language:{name}" for name in names)
+    # CLD2 knows far more languages than the screen does, but guesses on a few words.
+    logit, guess = max(zip(logits[FIRST_LANGUAGE:], SCREEN_LANGUAGES, strict=True))
+    if logit > 0 and len(text) < _SHORT:
+        return (f"language:{guess}",)
+    _, _, found = pycld2.detect(text, isPlainText=True, bestEffort=True)
+    names = [code for _, code, share, _ in found if share and code not in ("en", "sco", "un")]
+    return tuple(f"language:{name}" for name in names or ["und"] * certain)
 
 
 def foreign_languages(text: str) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 from itertools import chain
 
-from safeguard.text.disguise import Plain, is_bare, respelt, uncover, unmask
+from safeguard.text.disguise import Plain, is_bare, is_suspect, respelt, uncover, unmask
 from safeguard.text.lexicon import rude_words, vocabulary
 
 PAD, OTHER_SCRIPT, _UNKNOWN, START, END = 0, 1, 100, 101, 102
@@ -56,8 +56,8 @@ def piece_ids(sentence: str) -> list[int]:
 
 @lru_cache(maxsize=30_000)
 def _unspaced_ids(stretch: str) -> tuple[int, ...]:
-    words = _WORD.findall(respelt(Plain(stretch)).text)
-    return tuple(piece for word in words for piece in _pieces()[word.lower()])
+    text = respelt(Plain(stretch)).text if is_suspect(stretch) else stretch
+    return tuple(chain.from_iterable(map(_pieces().__getitem__, _WORD.findall(text.lower()))))
 
 
 @dataclass(frozen=True, slots=True)

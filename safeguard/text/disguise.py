@@ -84,6 +84,11 @@ def is_bare(text: str) -> bool:
     return not _is_encoded(text) and not _SPACED_APART.search(text)
 
 
+def is_suspect(text: str) -> bool:
+    """Whether `respelt` might change the text."""
+    return _SUSPECT.search(text.lower()) is not None
+
+
 def uncover(text: str) -> Plain:
     """Undo the disguises that may move or hide the spaces between words."""
     plain = Plain(text).replace(_ENCODED, _decode) if _is_encoded(text) else Plain(text)
@@ -92,7 +97,7 @@ def uncover(text: str) -> Plain:
 
 def respelt(plain: Plain) -> Plain:
     """Undo the disguises that lie between one space and the next."""
-    if not _SUSPECT.search(plain.text.lower()):
+    if not is_suspect(plain.text):
         return plain
     return plain.replace(_JOINED, _close_up).replace(_TOKEN, _respell)
 
@@ -124,15 +129,26 @@ def _rude() -> dict[str, None]:
     return dict.fromkeys(chain.from_iterable(rude_words().values()))
 
 
+@cache
+def _rude_by_outline() -> dict[tuple[str, int], list[str]]:
+    """The rude words, by first letter and length."""
+    words: dict[tuple[str, int], list[str]] = {}
+    for word in _rude():
+        words.setdefault((word[0], len(word)), []).append(word)
+    return words
+
+
 def _readings(word: str) -> Iterator[str]:
     for leet in _LEET:
         decoded = word.translate(leet)
-        yield from (decoded, _REPEATS.sub(r"\1\1", decoded), _REPEATS.sub(r"\1", decoded))
+        yield decoded
+        if _REPEATS.search(decoded):
+            yield from (_REPEATS.sub(r"\1\1", decoded), _REPEATS.sub(r"\1", decoded))
 
 
 def _respell(token: str) -> str:
     """Return the word that a token stands for, or the token when it stands for none."""
-    if not _SUSPECT.search(token.lower()):
+    if not is_suspect(token):
         return token
     if len(token) > 10 * _LONGEST_WORD or _SERIAL.fullmatch(token):
         return token
@@ -147,11 +163,13 @@ def _known_word(word: str) -> str | None:
     if latin[0].isalpha() and _WILDCARDS.search(latin) and (len(word) > 3 or "**" in word):
         # A single hyphen or underscore far more often joins real words than hides a letter.
         starred = re.sub(r"[*#%@$!]|[-_]{2,}", lambda run: "?" * len(run[0]), latin)
-        pattern = re.compile(re.escape(starred.translate(_LEET[0])).replace(r"\?", "."))
-        if rude := next(filter(pattern.fullmatch, _rude()), None):
-            return rude
-    if rude := next((reading for reading in readings if reading in _rude()), None):
-        return rude
+        starred = starred.translate(_LEET[0])
+        for rude in _rude_by_outline().get((starred[0], len(starred)), ()):
+            if all(shown in ("?", letter) for shown, letter in zip(starred, rude, strict=True)):
+                return rude
+    for reading in readings:
+        if reading in _rude():
+            return reading
     if not re.search("[a-z]", word) or re.search(r"[.\-/\\_]", word):
         return None
     known = (reading for reading in readings if len(reading) > 2 and reading in vocabulary())

@@ -8,7 +8,7 @@ from safeguard.builtin.heads import EXIT_LAYER
 from safeguard.builtin.tokens import WINDOW
 from safeguard.training.builtin.graph import Graph, read_weights
 from safeguard.training.builtin.network import GAIN, Network
-from safeguard.training.builtin.screening import ScreenNetwork
+from safeguard.training.builtin.screening import OFFSET_RATE, ScreenNetwork
 
 _PLACES = "bert.embeddings.position_embeddings.weight"
 _EPSILON = 1e-12
@@ -91,3 +91,4 @@ def restore(network: Network, screen: ScreenNetwork, folder: Path) -> None:
     for path in folder.glob("*.onnx"):
         for name, weight in read_weights(path).items():
             state[name][: len(weight)] = weight
+    state["offsets"] /= OFFSET_RATE

@@ -105,7 +105,7 @@ def _adapt(data: Path, out: Path, run: Run) -> None:
     # Only the vectors of the toxic rows' words move, so the screen keeps all else that it knows.
     screen.requires_grad_(False).offsets.requires_grad_()
     if toxic := [example for example in corpus.sources[OWN] if example.labels["toxic"]]:
-        run.teach_screen(screen, toxic * max(3, 400 // len(toxic)), 1e-2)
+        run.teach_screen(screen, toxic * max(3, 400 // len(toxic)), 5e-2)
     export_encoder(network, out)
     export_screen(screen, out)
     write_manifest(out, manifest)

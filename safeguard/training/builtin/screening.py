@@ -16,6 +16,7 @@ from safeguard.training.builtin.example import Example, rudeness
 
 _WIDTH, _FEATURES = 64, 96
 _MISS_COST = 3.0
+OFFSET_RATE = 0.2  # Each word's own offset learns slowly, or the screen would only memorise words.
 
 
 class Screened(NamedTuple):
@@ -32,15 +33,14 @@ class ScreenNetwork(nn.Module):
         super().__init__()
         self._vectors = functional.normalize(vectors.detach() - vectors.detach().mean(0)) * 12
         self.projection = nn.Linear(vectors.shape[1], _WIDTH, bias=False)
-        # Only for adapting a finished screen: learned from the start, they fit single words.
-        self.offsets = nn.Parameter(torch.zeros(len(vectors), _WIDTH), requires_grad=False)
+        self.offsets = nn.Parameter(torch.zeros(len(vectors), _WIDTH))
         self.features = nn.Linear(3 * _WIDTH, _FEATURES)
         self.hidden = nn.Linear(_FEATURES, _FEATURES)
         self.output = nn.Linear(_FEATURES, FIRST_LANGUAGE + len(SCREEN_LANGUAGES))
 
     def table(self, ids: Tensor | slice = slice(None)) -> Tensor:
         """Return the screen's own small vectors."""
-        table: Tensor = self.projection(self._vectors[ids]) + self.offsets[ids]
+        table: Tensor = self.projection(self._vectors[ids]) + OFFSET_RATE * self.offsets[ids]
         return table
 
     def forward(self, sentences: Sequence[list[int]], dropout: float = 0.0) -> Tensor:
@@ -63,8 +63,8 @@ class ScreenNetwork(nn.Module):
         """A miss costs more than a needless closer look."""
         logits = self([item.ids for item in batch], dropout=0.1)
         labels = torch.tensor([item.labels for item in batch])
-        costs = torch.tensor([_MISS_COST] + [1.0] * (labels.shape[1] - 1))
-        return functional.binary_cross_entropy_with_logits(logits, labels, pos_weight=costs)
+        cost = torch.tensor(_MISS_COST)
+        return functional.binary_cross_entropy_with_logits(logits, labels, pos_weight=cost)
 
 
 def screened(examples: Sequence[Example], rng: random.Random) -> Iterator[Screened]:
@@ -75,8 +75,8 @@ def screened(examples: Sequence[Example], rng: random.Random) -> Iterator[Screen
         if foreign and rng.random() < 0.4:
             text, language = _respelt(text, rng), "other"
         ids = piece_ids(text)
-        if foreign and len(ids) > 8 and rng.random() < 0.3:
-            ids = ids[: rng.randrange(6, len(ids))]
+        if foreign and len(ids) > 8 and rng.random() < 0.4:
+            ids = ids[: rng.randrange(5, 9)] + ids[-1:]
         doubt = example.labels.get("toxic", 1.0) > 0.5 or (not foreign and rudeness(text))
         known = [language == name for name in SCREEN_LANGUAGES]
         yield Screened(ids, [float(bool(label)) for label in (doubt, foreign, *known)])
