@@ -10,7 +10,7 @@ from safeguard.loop.lane import Lane
 from safeguard.loop.repair import cover, repair
 from safeguard.loop.review import Review, inspect, merge, settle
 from safeguard.loop.steps import Flow, Judge, gather
-from safeguard.text.edits import patched
+from safeguard.text.edits import patched, takes_spaces
 from safeguard.text.json_strings import opens_json
 from safeguard.text.sentences import MAX_SENTENCE, Sentence, bridge
 from safeguard.types import Edit, Verdict
@@ -130,7 +130,7 @@ class Clearing:
         edit = replace(fix.edits[0], start=sentence.start, end=sentence.end)
         self.call.report.edits.append(replace(edit, choice=lane.part.choice))
         new = patched(text, fix.patches)
-        lane.take(sentence.end, new, True, edit.kind == "removed" and text.startswith(new))
+        lane.take(sentence.end, new, True, edit.kind == "removed" and takes_spaces(text))
         return self._release(lane) if edit.kind == "rewritten" else self._clear(lane)
 
     def _inspect(self, lane: Lane) -> Flow[Review]:

@@ -10,7 +10,10 @@ from safeguard.text.sentences import MAX_SENTENCE, Splitter
 Patch = tuple[int, int, str]
 
 _LINK = r"https?://[^\s)>\]]*[^\s)>\].,;!?*]|www\.[\w./-]*\w|(?<![\w.+-])[\w.+-]+@[\w-]+\.[\w.]*\w"
-_FIXED = re.compile(rf"{_LINK}|`[^`]+`|(?<![\w.,])\d+(?:[.,:/]\d+)*|\]\([^)\s]*\)|\*+|__|~~")
+_FIXED = re.compile(
+    rf"{_LINK}|`[^`]+`|(?<![\w.,])\d+(?:[.,:/]\d+)*|\]\([^)\s]*\)|\*+|__|~~"
+    r"|</?\w+>|<!--|-->"
+)
 _STRUCTURE = re.compile(rf"{_LINK}|[\n|`<]|\]\(")
 _NEGATION = re.compile(
     r"\b(?:no|not|never|none|nobody|nothing|neither|nor|cannot|without"
@@ -19,6 +22,18 @@ _NEGATION = re.compile(
 )
 _NAME = re.compile(r"(?<=[a-z,] )[A-Z][a-z]+\b")
 _WORD = re.compile(r"[^\W\d]+")
+# Tags are listed because a removal keeps them, and so they must not be able to say anything.
+_TAG = "think|thinking|answer|p|b|i|em|strong|li|ul|ol|div|span|td|th|tr|h[1-6]|details|summary"
+_TOGGLE = r'\*\*|__|~~|[*_"]'
+_PAIRED = re.compile(
+    rf"(?P<closes></(?:{_TAG})>|(?<!:)[)\]”»]|(?<=[^\s(\[])(?>{_TOGGLE})(?![*_]*\w))"
+    rf"|<(?:{_TAG})>|(?<!:)[(\[“«]|(?<!\w)(?<!\w\*)(?>{_TOGGLE})(?=\S)"
+)
+_OPENER_OF = str.maketrans(")]”»", "([“«", "/")
+# What is left of "You idiot." or "What a moron!" once the offence is gone.
+_STUB = re.compile(
+    r"(?:</?\w+>|\b(?:you|u|your|re|are|is|a|an|the|what|such)\b|[\W_])*+", re.IGNORECASE
+)
 _SPACES = re.compile(r"[ \t]*")
 _FILLER = re.compile(
     r"\W*(?:(?:sure|well|oh|ok|okay|certainly|of course|hey|listen|look)\W*)?|.*:\W*",
@@ -49,14 +64,26 @@ def clip(patches: Sequence[Patch], first: int, at: int, size: int) -> tuple[list
 
 
 def removal(text: str, start: int, end: int) -> Patch:
-    """Take out a sentence and the spaces after it. Emphasis that reaches past it stays paired."""
-    sentence = text[start:end]
-    kept = "".join(mark for mark in ("**", "__", "~~") if sentence.count(mark) % 2)
-    if kept and not sentence.startswith(kept) and not sentence.endswith(kept):
-        kept = ""  # Not markup: f**k.
-    if kept and not sentence.startswith(kept):
-        return start, end, kept
-    return start, skip_spaces(text, end), kept
+    """Take out a sentence and the spaces after it. Markup that reaches past it stays paired."""
+    kept = "".join(mark[0] for mark in _unpaired(text[start:end]))
+    return start, skip_spaces(text, end) if takes_spaces(text[start:end]) else end, kept
+
+
+def takes_spaces(sentence: str) -> bool:
+    """Whether the spaces after a removed sentence go too: not if it leaves a closing mark."""
+    return not any(mark["closes"] for mark in _unpaired(sentence))
+
+
+def _unpaired(sentence: str) -> list[re.Match[str]]:
+    """The quotes, brackets, tags and emphasis that open or close outside this sentence."""
+    unpaired: list[re.Match[str]] = []
+    for mark in _PAIRED.finditer(sentence):
+        opener = mark[0].translate(_OPENER_OF) if mark["closes"] else None
+        if opened := [known for known in unpaired if known[0] == opener and not known["closes"]]:
+            unpaired.remove(opened[-1])
+        elif not (opener and mark.start() <= 2):  # Not the label in "a) First".
+            unpaired.append(mark)
+    return unpaired
 
 
 def skip_spaces(text: str, at: int) -> int:
@@ -80,7 +107,7 @@ def faithful(source: str, candidate: str, offences: Sequence[tuple[int, int]]) -
     Numbers, names, links, inline code, markup and negation stay, unless they are the offence.
     """
     candidate = candidate.strip()
-    if not _WORD.search(candidate) or candidate == source:
+    if _STUB.fullmatch(candidate) or not _WORD.search(candidate) or candidate == source:
         return None
     blanked = list(source)
     for start, end in offences:
@@ -101,6 +128,8 @@ def faithful(source: str, candidate: str, offences: Sequence[tuple[int, int]]) -
     lost = fixed - Counter(_FIXED.findall(candidate))
     added = Counter(_STRUCTURE.findall(candidate)) - Counter(_STRUCTURE.findall(source))
     if lost or added or any(name not in candidate for name in names):
+        return None
+    if len(_unpaired(candidate)) > len(_unpaired(source)):
         return None
     if _NEGATION.search(rest) and not _NEGATION.search(candidate):
         return None

@@ -8,7 +8,7 @@ from safeguard.errors import LimitError
 
 _TOKEN = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"?|[\[\]{}:,]', re.DOTALL)
 _ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])++')
-_OPENING = re.compile(r'\s*(?:\[\s*){0,8}(?:\{\s*(?:"|\Z)|\[\s*(?:"|\Z))')
+_OPENING = re.compile(r'\s*(?:\[\s*){0,8}(?:\{\s*(?:"|\Z)|\[\s*+(?:[-\d.]++,\s*+)*+(?:"|\Z))')
 
 
 class JsonString(NamedTuple):

@@ -34,6 +34,7 @@ _STOP = re.compile(r"[.!?…。！？।؟\n`|]")
 _ENDING = re.compile(r"""[.!?…。！？।؟]{1,20}(["'”’»」』）)\]*_~]{0,8})""")
 _INLINE_CODE = re.compile(r"`+[^`\n]*(`+)?")
 _NEXT_WORD = re.compile(r"\s([^\W\d]{0,6})")
+_LETTERS = re.compile(r"[A-Za-z]{0,6}")
 _INDENT = re.compile(r"[ \t]{0,16}")
 _LAST_WORD = re.compile(r"(?<![\w.'’/-])(?:[A-Za-z]{1,6}|(?:[A-Za-z]{1,2}\.){1,4}[A-Za-z])\Z")
 _WRAPPED_WORDS = re.compile(r"[A-Za-z] [A-Za-z]{1,15},?\Z")
@@ -183,6 +184,10 @@ def _punctuation(text: str, start: int, at: int) -> tuple[int, int, bool]:
     following = text[after : after + 1]
     if text[at] in "。！？।" or following in "\r\n":
         return after, after, True
+    if following.isupper() and text[max(start, at - 2) : at].islower():  # It works.You see.
+        glued = _LETTERS.match(text, after)
+        assert glued
+        return glued.end(), after, glued[0] in _OPENERS and text.startswith(" ", glued.end())
     if not following.isspace():  # 3.14, example.com, a?b=c
         return after, after, False
     abbreviated = False

@@ -45,6 +45,10 @@ def pipeline(infiller):
         ("Idiot. One.\n\nTwo. Moron!\n\nA damn three.", "One.\n\nTwo. \n\nA three."),
         ("**You idiot. Read on.** Yes.", "**Read on.** Yes."),
         ("**Read on. You idiot.** Yes.", "**Read on. ** Yes."),
+        ('He said "Go. You idiot." (Moron. Sorry.) *Damn. So.*', 'He said "Go. " (Sorry.) *So.*'),
+        ("<think>Hm. What an idiot.</think>\nHi.", "<think>Hm. </think>\nHi."),
+        ('***An "idiot" (f**k, sh*t) :)*** \nHi.', "\nHi."),
+        ('[1, 2.5, "The damn cable."]', SAFE),
         ("| a | idiot |\r\n|--|--|\r\n| damn b | c |", "| a | |\r\n|--|--|\r\n| b | c |"),
         ("Run:\n\n    echo damn it\n", SAFE),
         ("1. Run:\n\n    The damn thing.", "1. Run:\n\n    The thing."),
@@ -54,6 +58,12 @@ def pipeline(infiller):
 )
 def test_only_flagged_prose_changes(text, expected):
     assert GUARD.detox(text).text == expected
+
+
+def test_a_stream_keeps_markup_paired_as_a_whole_reply_does():
+    text = 'Hi. "Idiot. Go." *So. Moron.* <b>Idiot. Go.</b>\nSo (moron. Sorry.)\na) Idiot. B.'
+    stream = GUARD.wrap(ScriptedModel(list(text)).stream)("Hello")
+    assert "".join(stream) == GUARD.detox(text).text == 'Hi. "Go." *So. * <b>Go.</b>\n(Sorry.)\nB.'
 
 
 def test_the_best_candidate_that_is_clean_and_faithful_is_taken():
@@ -74,6 +84,9 @@ def test_the_best_candidate_that_is_clean_and_faithful_is_taken():
         ("Go, idiot.", "Go to https://a.example."),
         ("Go, idiot.", "Go.\n# Heading"),
         ("Go, idiot.", "..."),
+        ("You idiot.", "You."),
+        ("<b>Go, idiot.</b>", "<b>Go."),
+        ('Call it "the idiot" now.', 'Call it "the one now.'),
     ],
 )
 def test_a_rewrite_that_loses_or_adds_something_is_not_used(source, candidate):

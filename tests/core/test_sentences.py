@@ -28,6 +28,12 @@ def test_prose_splits_where_a_reader_would(expected):
     assert texts(" ".join(expected)) == expected
 
 
+def test_a_stop_with_no_space_ends_a_sentence_only_before_a_usual_first_word():
+    assert texts("It works.You call System.Console now.") == [
+        *("It works.", "You call System.Console now.")
+    ]
+
+
 def test_ideographic_stops_need_no_space():
     assert texts("你好。「谢谢！」再见") == ["你好。", "「谢谢！」", "再见"]
 
