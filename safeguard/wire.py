@@ -70,7 +70,8 @@ class Kind(StrEnum):
     JSON = "json"  # tool arguments, structured replies: only fields that the policy names
 
 
-@dataclass(frozen=True, slots=True)
+# Never changed, but not frozen either: that would cost a microsecond for each token.
+@dataclass(slots=True, unsafe_hash=True)
 class Part:
     """One text of a reply or, in a stream, a piece of it.
 

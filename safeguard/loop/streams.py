@@ -28,6 +28,12 @@ class _Stream(Generic[D]):
         """The usage of the attempts that were abandoned."""
         return self._streaming.spent
 
+    def take(self) -> list[Output]:
+        """All that is ready to be sent. It never waits."""
+        ready = list(self._outbox)
+        self._outbox.clear()
+        return ready
+
     def _next(self, end: type[Exception]) -> Output:
         if self._outbox:
             return self._outbox.popleft()
