@@ -1,11 +1,14 @@
 """Figures with 95% confidence intervals, by a seeded percentile bootstrap over the rows."""
 
+import random
 from collections.abc import Callable, Sequence
-from typing import Any, TypedDict
+from typing import Any, TypedDict, TypeVar
 
 import numpy as np
 
 from safeguard.loading import needs_extra
+
+T = TypeVar("T")
 
 _RESAMPLES = 1000
 
@@ -14,6 +17,12 @@ class Estimate(TypedDict):
     value: float
     low: float
     high: float
+
+
+def sampled(rows: Sequence[T], count: int, seed: int) -> list[T]:
+    """`count` rows, in order. A larger sample holds the smaller, and so reuses its results."""
+    chosen = random.Random(seed).sample(range(len(rows)), len(rows))[:count]
+    return [rows[i] for i in sorted(chosen)]
 
 
 def estimate(rows: Sequence[Any], statistic: Callable[[Any], Any] = np.mean) -> Estimate | None:

@@ -4,9 +4,11 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from safeguard.detox.paper.checkpoints import WEIGHTS
+from safeguard.detox.paper.checkpoints import ADAPTERS
 from safeguard.detox.protocol import Masked
+from safeguard.errors import SafeguardError
 from safeguard.evaluation.cache import Cache, Entry, component_stamp
+from safeguard.loading import WarmUp
 from safeguard.policy import Policy
 from safeguard.policy.components import blame, maker, pipeline_parts
 
@@ -42,44 +44,56 @@ class Stages:
                 self.stamps[role] = component_stamp(
                     part, dict(spec) | ({} if named else {"id": id(part)})
                 )
+        if "infiller" not in self.parts:
+            raise SafeguardError(f'the pipeline "{policy.detox.use}" rewrites nothing to score')
 
     @property
     def models(self) -> list[str]:
         found = (name for part in self.parts.values() for name in getattr(part, "models", ()))
         return [
-            f"shipped {Path(name).relative_to(WEIGHTS).as_posix()} adapter"
-            if Path(name).is_relative_to(WEIGHTS)
+            f"shipped {Path(name).relative_to(ADAPTERS).as_posix()} adapter"
+            if Path(name).is_relative_to(ADAPTERS)
             else name
             for name in dict.fromkeys(found)
         ]
 
+    def masks(self, sentences: Sequence[str]) -> list[Entry]:
+        """Each sentence's masked ranges."""
+        if not (masker := self.parts.get("masker")):
+            return [Entry([], 0, 0)] * len(sentences)
+        return self.run("masker", lambda texts: [m.ranges for m in masker.mask(texts)], sentences)
+
     def candidates(self, sentences: Sequence[str]) -> list[Entry]:
         """Each sentence's candidates, with the time spent on masking and infilling it."""
-        masks = [Entry([], 0, 0)] * len(sentences)
-        if masker := self.parts.get("masker"):
-            masks = self.run(
-                "masker", lambda texts: [m.ranges for m in masker.mask(texts)], sentences
-            )
-
-        def infill(items: list[Any]) -> list[list[str]]:
-            holed = [Masked(text, tuple(map(tuple, ranges))) for text, ranges in items]
-            return [list(dict.fromkeys(found)) for found in self.parts["infiller"].infill(holed)]
-
-        return self._after(masks, "infiller", infill, sentences)
+        return self._after(self.masks(sentences), "infiller", self._infill, sentences)
 
     def rewrite(self, sentences: Sequence[str]) -> list[Entry]:
         """Each sentence's ranked candidates, with the time that all stages spent on it."""
-        found = self.candidates(sentences)
         if "reranker" not in self.parts:
-            return found
+            return self.candidates(sentences)
+        if type(self.parts["infiller"]).__module__.startswith("safeguard.detox.paper."):
+            return self._after(self.candidates(sentences), "reranker", self._rank, sentences)
+
+        # Other infillers may hand the reranker more than text, as `fast` does, and the cache
+        # would lose it.
+        def both(items: list[Any]) -> Any:
+            sources = [text for text, _ in items]
+            return self._rank(list(zip(sources, self._infill(items), strict=True)))
+
+        WarmUp(self.parts["infiller"])()
+        return self._after(
+            self.masks(sentences), "reranker", both, sentences, self.stamps["infiller"]
+        )
+
+    def _infill(self, items: list[Any]) -> list[list[str]]:
+        holed = [Masked(text, tuple(map(tuple, ranges))) for text, ranges in items]
+        return [list(dict.fromkeys(found)) for found in self.parts["infiller"].infill(holed)]
+
+    def _rank(self, items: list[Any]) -> Any:
         reranker = self.parts["reranker"]
-
-        def rank(items: list[Any]) -> Any:
-            if hasattr(reranker, "rank_many"):
-                return reranker.rank_many(*zip(*items, strict=True))
-            return [reranker.rank(source, texts) if texts else [] for source, texts in items]
-
-        return self._after(found, "reranker", rank, sentences)
+        if hasattr(reranker, "rank_many"):
+            return reranker.rank_many(*zip(*items, strict=True))
+        return [reranker.rank(source, texts) if texts else [] for source, texts in items]
 
     def run(
         self,
@@ -100,9 +114,10 @@ class Stages:
         role: str,
         compute: Callable[[list[Any]], Any],
         sentences: Sequence[str],
+        variant: str = "",
     ) -> list[Entry]:
         items = [(text, entry.value) for text, entry in zip(sentences, before, strict=True)]
         return [
             Entry(new.value, old.seconds + new.seconds, old.cpu_seconds + new.cpu_seconds)
-            for old, new in zip(before, self.run(role, compute, items), strict=True)
+            for old, new in zip(before, self.run(role, compute, items, variant), strict=True)
         ]
