@@ -8,8 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from safeguard.backends import ChatModel, chat_model
-from safeguard.context import WrappedModel
+from safeguard.backends import ChatModel, helper_model
 from safeguard.detox.paper.checkpoints import MODELS, Checkpoints, Count, Share, is_adapter
 from safeguard.detox.paper.llm_checks import only_fills, read_masks, sentence_in
 from safeguard.detox.paper.small_llm import SmallLlm
@@ -54,11 +53,9 @@ class _LlmPart:
 
     @cached_property
     def _model(self) -> ChatModel | SmallLlm:
-        if not isinstance(name := self._given, str):
-            return name
-        if name == "wrapped":
-            return WrappedModel()
-        return SmallLlm(name) if is_adapter(name) else chat_model(name, **self._remote)
+        if isinstance(self._given, str) and is_adapter(self._given):
+            return SmallLlm(self._given)
+        return helper_model(self._given, **self._remote)
 
     def warm_up(self) -> None:
         if isinstance(self._model, SmallLlm):
