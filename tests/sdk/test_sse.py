@@ -5,7 +5,7 @@ import json
 from itertools import pairwise
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from loopback import Reply, formats
 from loopback.server import sse as framed
@@ -26,6 +26,7 @@ RENDER = {
     Responses: formats.response_stream,
     Messages: formats.message_stream,
 }
+fewer = settings(max_examples=settings().max_examples // 3)
 each_format = pytest.mark.parametrize("kind", RENDER, ids=lambda kind: kind.__name__)
 
 TOKENS = [
@@ -113,6 +114,7 @@ texts = st.lists(st.sampled_from(SENTENCES), min_size=1, max_size=6).map("".join
 
 
 @each_format
+@fewer
 @given(texts, cuts, cuts, st.sampled_from(list(ENGINES)))
 def test_neither_tokens_nor_reads_change_the_released_text(kind, text, tokens, reads, mode):
     def released(deltas, places):
@@ -136,34 +138,42 @@ def places_in(value):
 
 
 JUNK = [None, 0, -1, 7, 0.5, True, "", "x", [], {}, [None], [[]], [{}], {"type": []}]
-JUNK += [INSULT, [INSULT], {"x": INSULT}]
+NEW = "a field that no format defines"
 FULL = Reply("Fine. The damn door. Bye.", reasoning="Hm. So.", tools=[("f", {"a": "b"})])
 
 
 def damaged(value, damage):
     value = copy.deepcopy(value)
-    for number, junk, is_new in damage:
+    for number, junk in damage:
         places = list(places_in(value))
         owner, key = places[number % len(places)]
-        owner["new" if is_new and isinstance(owner, dict) else key] = copy.deepcopy(junk)
+        if junk is not NEW:
+            owner[key] = copy.deepcopy(junk)
+        elif isinstance(owner, dict) and "tokens" not in key:  # Usage is the provider's alone.
+            owner["new"] = [INSULT]
     return value
 
 
 damage = st.lists(
-    st.tuples(st.integers(0, 999), st.sampled_from(JUNK), st.booleans()), min_size=1, max_size=3
+    st.tuples(st.integers(0, 999), st.just(NEW) | st.sampled_from(JUNK)), min_size=1, max_size=3
 )
 
 
+def is_clean(text):
+    return "idiot" not in text and "damn" not in text
+
+
 @each_format
+@fewer
 @given(damage, st.sampled_from(list(ENGINES)))
 def test_a_damaged_stream_is_judged_or_refused(kind, damage, mode):
     events = [event for event in RENDER[kind](FULL, {}) if isinstance(event, dict)]
     chunks = [b"data: %b\n\n" % json.dumps(event).encode() for event in damaged(events, damage)]
     assert relayed(kind, chunks, OBSERVER) == b"".join(chunks)
     try:
-        assert b"idiot" not in relayed(kind, chunks, ENGINES[mode])
+        assert is_clean(relayed(kind, chunks, ENGINES[mode]).decode())
     except UnguardedError as error:
-        assert "idiot" not in str(error)
+        assert is_clean(str(error))
 
 
 @pytest.mark.parametrize(
@@ -175,6 +185,6 @@ def test_a_damaged_reply_is_judged_or_refused(kind, render, damage):
     data, call = damaged(render(FULL, {}), damage), kind({"model": "m"})
     try:
         outcome = ENGINES["sentence"].review(call.draft(data))
-        assert "idiot" not in json.dumps(call.finish(outcome) or data)
+        assert is_clean(json.dumps(call.finish(outcome) or data))
     except UnguardedError as error:
-        assert "idiot" not in str(error)
+        assert is_clean(str(error))

@@ -7,11 +7,12 @@ from typing import Any
 
 from safeguard.errors import UnguardedError
 from safeguard.wire import Draft, Event, Kind, Outcome, Prompt, Request, Usage
+from safeguard_adapters.formats.pattern import Pattern
 from safeguard_adapters.formats.relay import Received, Relay, Step
 from safeguard_adapters.formats.slots import Json, Key, Slot, text_slot, usage_of
 
 # What reading a value of the wrong shape raises.
-_MISSHAPEN = (AttributeError, LookupError, TypeError, RecursionError)
+_MISSHAPEN = (AttributeError, LookupError, TypeError, ValueError, RecursionError)
 
 
 def unreadable(why: str) -> UnguardedError:
@@ -40,6 +41,7 @@ class Call(ABC):
         self.request = self._describe(chat_model)
         self.answer_kind = Kind.JSON if self.request.structured else Kind.PROSE
         self._relay: Relay | None = None
+        self._pattern: Pattern | None = None
 
     def steered(self, prompt: Prompt) -> Json:
         """The body to send for one attempt: the caller's very dict when the prompt is empty."""
@@ -79,22 +81,30 @@ class Call(ABC):
 
     def open(self) -> None:
         """Start on a new attempt's stream."""
-        self._relay = self._new_relay()
+        self._relay, self._pattern = self._new_relay(), None
 
     def read(self, data: Json | None, source: Any = None) -> list[Event[Received]]:
         """What the engine needs to know of an event. `data` is None for one that has no JSON."""
         assert self._relay, "open() comes first"
         if data is None:
             return [Event(Received({}, (), source))]
+        source = data if source is None else source
         try:
-            return self._relay.read(data, data if source is None else source)
+            if self._pattern and (event := self._pattern.read(data, source)):
+                return [event]
+            events = self._relay.read(data, source)
+            self._pattern = Pattern.of(events[0]) if len(events) == 1 else None
+            return events
         except _MISSHAPEN:
             raise unreadable(f"an event is not in the {type(self).__name__} format") from None
 
     def write(self, step: Step, spent: Usage | None = None) -> list[Any]:
         """The events to deliver: dicts, but for an untouched one its `source`, if it had one."""
         self._relay = self._relay or self._new_relay()
-        return self._relay.write(step, spent or {})
+        try:
+            return self._relay.write(step, spent or {})
+        except _MISSHAPEN:
+            raise unreadable(f"an event is not in the {type(self).__name__} format") from None
 
     def name_slots(self, owner: Json, key: Key, choice: int = 0) -> Iterator[Slot]:
         """A tool's name is the model's own text when the request did not declare it."""

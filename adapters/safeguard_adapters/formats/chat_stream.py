@@ -72,6 +72,8 @@ class ChatRelay(Relay):
 
     def _deliver(self, received: Received, touched: bool) -> list[Any]:
         data = received.data
+        if not (touched or self._changed) and len(self._introduced) >= len(self._choices):
+            return [received.source]
         for choice in data.get("choices") or ():
             index = int(choice.get("index") or 0)
             self._introduced.add(index)

@@ -109,6 +109,9 @@ class MessagesRelay(Relay):
         if index is None:
             self._started |= kind == "message_start"
             return [received.source]
+        in_step = not (touched or self._waiting or self.dropped)
+        if in_step and kind == "content_block_delta" and self._numbers.get(index) == index:
+            return [received.source]
         delta, block = data.get("delta") or {}, data.get("content_block") or {}
         lost_citation = delta.get("type") == "citations_delta" and not delta.get("citation")
         if lost_citation or (index, "thinking") in self.dropped:

@@ -27,8 +27,8 @@ class Relay(ABC):
     def __init__(self) -> None:
         self.dropped: set[Hashable] = set()
         self.altered: set[Hashable] = set()  # parts whose delivered text is not the provider's
-        # Until anything is written, the attempt may be abandoned. A closing event then claims that
-        # `more` has come, so that the usage, which follows at once, is in before the guard hangs up.
+        # Until anything is written, the attempt may be abandoned. A closing event then claims
+        # that `more` has come, so that the usage, which follows at once, is read in time.
         self.on_trial = True
         # Of the event that is being released in pieces: the text so far, and any not yet sent.
         self._early: dict[Hashable, str] = {}
@@ -42,6 +42,8 @@ class Relay(ABC):
 
     def write(self, step: Step, spent: Usage) -> list[Any]:
         self.on_trial = False
+        if type(step) is Emit and not (step.texts or self.dropped or spent):
+            return self._deliver(step.raw, False)
         if isinstance(step, Drop):
             self.dropped.add(step.key)
             return []

@@ -62,9 +62,10 @@ def drop_copies(slot: Slot) -> bool:
 
 
 def _part_key(event: Json) -> Key | None:
-    for field in "summary", "content":
-        if f"{field}_index" in event:
-            return event.get("output_index"), field, event[f"{field}_index"]
+    if "content_index" in event:
+        return event.get("output_index"), "content", event["content_index"]
+    if "summary_index" in event:
+        return event.get("output_index"), "summary", event["summary_index"]
     return None
 
 
@@ -157,7 +158,9 @@ class ResponsesRelay(Relay):
     def _record(self, data: Json, source: Any) -> Any:
         """Note what an event opens and closes, and keep sequence numbers rising."""
         kind, key = data.get("type") or "", _part_key(data)
-        if data.get("response"):
+        if key in self._parts and kind.endswith(".delta"):
+            self._parts[key][1].append(data.get("delta") or "")
+        elif data.get("response"):
             self._response = data["response"]
         elif data.get("item"):
             self._items[data["output_index"]] = copy.deepcopy(data["item"])
@@ -169,8 +172,6 @@ class ResponsesRelay(Relay):
         elif key and data.get("part"):
             self._parts.pop(key, None)
             self._place(key, data["part"])
-        elif key in self._parts and kind.endswith(".delta"):
-            self._parts[key][1].append(data.get("delta") or "")
         if not isinstance(number := data.get("sequence_number"), int):
             return source
         self._number = max(number, self._number + 1)

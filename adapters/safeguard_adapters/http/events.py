@@ -59,8 +59,9 @@ class EventStream:
                 self._done = frame.raw
                 break
             events += self._events_in(frame)
-        for event in events[:-1]:
-            event.more = True
+        if len(events) > 1:
+            for event in events[:-1]:
+                event.more = True
         return events
 
     def _events_in(self, frame: sse.Frame) -> list[Event[Received]]:
@@ -83,12 +84,14 @@ class EventStream:
         return events
 
     def write(self, stream: Any, step: Step | None) -> list[bytes]:
-        """The bytes for one of the engine's steps, or for the end of them."""
+        """The bytes for a step and all that are ready behind it, or for the end of them."""
         if step is None:
             return [self._done] if self._done else []
-        if self._observing and isinstance(step, Emit):
-            return [step.raw.source]
-        if isinstance(step, Stop) and step.last and isinstance(self._call, Chat):
+        steps = [step, *stream.take()]
+        if self._observing:
+            return [step.raw.source for step in steps if isinstance(step, Emit)]
+        if isinstance(last := steps[-1], Stop) and last.last and isinstance(self._call, Chat):
             self._done = sse.DONE
-        events = self._call.write(step, stream.spent)
-        return [event if isinstance(event, bytes) else sse.encode(event) for event in events]
+        write, spent = self._call.write, stream.spent
+        events = [event for step in steps for event in write(step, spent)]
+        return [b"".join([e if type(e) is bytes else sse.encode(e) for e in events])]

@@ -8,6 +8,8 @@ from functools import cache
 from types import ModuleType
 from typing import Any, TypeAlias
 
+from pydantic_core import from_json
+
 from safeguard_adapters.formats import Json
 from safeguard_adapters.formats.call import unreadable
 
@@ -16,8 +18,13 @@ _ABOUT_THE_OLD_BODY = ("content-encoding", "content-length", "content-md5", "tra
 
 
 def decode(content: bytes) -> Json:
-    with contextlib.suppress(ValueError, RecursionError):
-        if isinstance(data := json.loads(content), dict):
+    # The first is three times as fast. The second takes all that the SDKs do, as half a surrogate.
+    for parse in from_json, json.loads:
+        try:
+            data = parse(content)
+        except (ValueError, RecursionError):
+            continue
+        if isinstance(data, dict):
             return data
     # Raised out here, as the decoder's own error would carry the unjudged text.
     raise unreadable("it is not a JSON object")

@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import re
 from dataclasses import dataclass
 
 from safeguard.errors import LimitError
@@ -11,6 +12,8 @@ from safeguard_adapters.formats import Json
 MAX_BYTES = 64 * 2**20
 DONE = b"data: [DONE]\n\n"
 _FIELDS = (b"event:", b"id:", b"retry:", b":")
+# What a read usually holds: exactly one event.
+_ONE = re.compile(rb"(?:event:[ \w.]*\n)?data:(.*)\n\n")
 
 
 def _check_size(size: int) -> None:
@@ -22,11 +25,11 @@ class Lines:
     """Splits at CR and LF only: `str.splitlines` would also split JSON at a raw U+2028."""
 
     def __init__(self) -> None:
-        self._rest = bytearray()
+        self.rest = bytearray()
 
     def feed(self, chunk: bytes | None) -> list[bytes]:
         """The lines that this chunk completes, with their ends. None stands for the end."""
-        rest = self._rest
+        rest = self.rest
         if chunk and not (b"\n" in chunk or b"\r" in chunk or rest.endswith(b"\r")):
             rest += chunk
             _check_size(len(rest))
@@ -34,7 +37,7 @@ class Lines:
         lines = (bytes(rest) + (chunk or b"")).splitlines(keepends=True)
         # A final CR may be the first half of CRLF.
         unfinished = chunk is not None and lines and not lines[-1].endswith(b"\n")
-        self._rest = bytearray(lines.pop() if unfinished else b"")
+        self.rest = bytearray(lines.pop() if unfinished else b"")
         return lines
 
 
@@ -57,6 +60,9 @@ class Frames:
         self._size = 0
 
     def feed(self, chunk: bytes | None) -> list[Frame]:
+        fresh = not (self._raw or self._lines.rest)
+        if chunk and fresh and (one := _ONE.fullmatch(chunk)) and b"\r" not in chunk:
+            return [Frame(chunk, one[1].strip())]
         frames = []
         for line in self._lines.feed(chunk):
             line = line.removeprefix(codecs.BOM_UTF8)
