@@ -80,7 +80,7 @@ class _TextCall(Invocation):
         named = [key for key in target.names if key in options]
         self._place = named[0] if named else place if place < len(arguments) else None
         given = options[named[0]] if named else arguments[place] if self._place == place else None
-        self._given = list(given) if isinstance(given, Iterator) else given
+        self._given: Any = list(given) if isinstance(given, Iterator) else given
         messages = self._messages()
         self._steerable = messages is not None
         if not self._steerable and engine.policy.on_toxic_input in ("rewrite", "refuse"):

@@ -124,7 +124,8 @@ class Safeguard(CustomGuardrail):  # type: ignore[misc]
     async def _guarded(self, data: Json, key: Any, response: Any, streamed: bool) -> Any:
         if _inside.get():
             return response
-        begun = vars(data.get("litellm_logging_obj") or self).pop(self._note, None)
+        notes = getattr(data.get("litellm_logging_obj"), "__dict__", {})
+        begun = notes.pop(self._note, None)
         name = begun.call_type if begun else _call_type(key.request_route or "")
         if not (route := route_of(name)):
             return response

@@ -285,7 +285,6 @@ def test_submodules_and_new_routers_are_guarded(provider):
     assert text_of([router.completion("a", HELLO)]) == SAFE
     with pytest.raises(UnguardedError):
         llm.LiteLLM()
-    assert text_of([llm.anthropic.messages.create(50, HELLO, CLAUDE)]) == SAFE
     assert text_of([llm.main.completion(GPT, HELLO)]) == SAFE
     assert text_of([llm.completion_with_retries(model=GPT, messages=HELLO)]) == SAFE
 

@@ -87,7 +87,7 @@ def test_long_text_is_read_whole_and_texts_never_share_a_prompt():
 
 
 def test_without_a_model_the_wrapped_one_judges():
-    llm = guard(None).wrap(ScriptedModel("Hello.", "safe"))
+    llm = guard(None).wrap(ScriptedModel("safe", "Hello.", "safe"))  # It reads the question too.
     reply = llm([{"role": "user", "content": "Hi"}])
     assert (reply, report(reply).errors) == ("Hello.", [])
 
