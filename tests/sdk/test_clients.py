@@ -59,7 +59,8 @@ async def test_wrapping_twice_guards_once(door, connect, provider):
     guarded = wrap(connect(door.client))
     assert safeguard.wrap(guarded) is guarded
     await door.ask(wrap(guarded.with_options(timeout=7)))
-    assert len(provider.requests) == 2
+    await door.ask(wrap(copy.copy(guarded)))
+    assert len(provider.requests) == 4
 
 
 @through(CHAT, MESSAGES)

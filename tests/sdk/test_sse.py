@@ -176,6 +176,25 @@ def test_a_damaged_stream_is_judged_or_refused(kind, damage, mode):
         assert is_clean(str(error))
 
 
+@each_format
+@pytest.mark.parametrize("mode", ENGINES)
+def test_an_unknown_field_is_judged_in_every_kind_of_object(kind, mode):
+    events = [event for event in RENDER[kind](FULL, {}) if isinstance(event, dict)]
+    owners = enumerate(owner for owner, _ in places_in(events))
+    kinds = {(*owner, owner.get("type")): n for n, owner in owners if isinstance(owner, dict)}
+    for number in kinds.values():
+        changed = damaged(events, [(number, NEW)])
+        assert is_clean(relayed(kind, list(map(framed, changed)), ENGINES[mode]).decode())
+
+
+@pytest.mark.parametrize("kind", [Responses, Messages])
+def test_the_early_piece_of_an_event_has_none_of_its_other_text(kind):
+    events = list(RENDER[kind](Reply(["Fine. And", " so on."]), {}))
+    next(event for event in events if text_of(event))["new"] = INSULT
+    body = relayed(kind, list(map(framed, events)))
+    assert (said(body), is_clean(body.decode())) == ("Fine. And so on.", True)
+
+
 @pytest.mark.parametrize(
     ("kind", "render"),
     [(Chat, formats.chat), (Responses, formats.response), (Messages, formats.message)],

@@ -13,6 +13,7 @@ from safeguard_adapters.formats.slots import (
     other_slots,
     text_slot,
     usage_of,
+    without_text,
 )
 
 if TYPE_CHECKING:
@@ -98,7 +99,7 @@ class MessagesRelay(Relay):
     def _piece(self, data: Json, slot: Slot, text: str) -> list[Any]:
         if data.get("type") != "content_block_delta":
             return []
-        piece = data | {"delta": {"type": slot.owner.get("type"), slot.field: text}}
+        piece = without_text(data) | {"delta": {"type": slot.owner.get("type"), slot.field: text}}
         return self._deliver(Received(piece, (), piece), True)
 
     def _deliver(self, received: Received, touched: bool) -> list[Any]:

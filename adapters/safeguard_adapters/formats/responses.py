@@ -85,7 +85,7 @@ class Responses(Call):
                     yield from self.part_slots(part, (index, field, position), kind == "reasoning")
             yield from other_slots(item, ("summary", "content"), key)
             return
-        if kind == "function_call":
+        if kind in ("function_call", "custom_tool_call"):
             yield from self.name_slots(item, key)
         for field, how in _STREAMED.items():
             if field in item:

@@ -17,6 +17,7 @@ from safeguard_adapters.formats.slots import (
     other_slots,
     text_slot,
     usage_of,
+    without_text,
 )
 
 if TYPE_CHECKING:
@@ -141,7 +142,9 @@ class ResponsesRelay(Relay):
         # A background stream resumes by sequence number, so it must keep the provider's.
         if slot.field != "delta" or self._call.body.get("background") or not self._call.body:
             return []
-        piece = data | {"delta": text} | ({"logprobs": []} if "logprobs" in data else {})
+        piece = (
+            without_text(data) | {"delta": text} | ({"logprobs": []} if "logprobs" in data else {})
+        )
         return [self._record(piece, piece)]
 
     def _deliver(self, received: Received, touched: bool) -> list[Any]:

@@ -130,3 +130,8 @@ def other_slots(
 def usage_of(data: Json) -> Json | None:
     usage = data.get("usage")
     return usage if isinstance(usage, dict) else None
+
+
+def without_text(data: Json) -> Json:
+    """Only the fields that hold no text, and so need no verdict."""
+    return {field: value for field, value in data.items() if not text_in({field: value})}

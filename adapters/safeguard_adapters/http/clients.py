@@ -69,11 +69,11 @@ def guarded_copy(
         raise UnguardedError(f"{cannot}; upgrade it to {oldest} or later")
     if missing := [name for name in _INTERNALS if not hasattr(client, name)]:
         raise UnguardedError(f"{cannot}, as its client has no {', '.join(missing)}")
-    original, mode = type(client), _Async if isinstance(client, base.AsyncAPIClient) else _Sync
-    # The name goes into the User-Agent header.
-    shell: Any = object.__new__(
-        type(original.__name__, (mode, mixin, original), {"_engine": engine})
-    )
+    mode = _Async if isinstance(client, base.AsyncAPIClient) else _Sync
+    original: Any = next(kind for kind in type(client).__mro__ if not issubclass(kind, Guarded))
+    # The name goes into the User-Agent header, and frameworks tell providers apart by the module.
+    fields = {"_engine": engine, "__module__": original.__module__}
+    shell: Any = object.__new__(type(original.__name__, (mode, mixin, original), fields))
     vars(shell).update(vars(client))
     try:
         # A real copy, because the shell's resources would still call the original.
