@@ -110,15 +110,16 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file")
     parser.add_argument("--fluency", required=True, help="from `safeguard train fluency`")
-    parser.add_argument("--sample", type=int, help="rows for the pipelines that rerank by DecompX")
+    parser.add_argument("--sample", type=int, help="use this many rows, chosen with seed 0")
+    parser.add_argument("--whole", nargs="+", default=[], help="pipelines that still use all rows")
     parser.add_argument("--out", type=Path, default=Path("safeguard-eval"))
     parser.add_argument("--write", action="store_true")
     options = parser.parse_args()
     examples = [(row.text, row.references) for row in read_rows(options.file)]
     names = [*PAPER_PIPELINES, "fast"]
     runs = [(sampled(examples, options.sample or len(examples), 0), names)]
-    if len(runs[0][0]) < len(examples):
-        runs.append((examples, [name for name in names if not name.endswith("+decompx")]))
+    if options.whole:
+        runs.append((examples, options.whole))
     options.out.mkdir(parents=True, exist_ok=True)
     with closing(Cache(options.out / "cache.db", progress=True)) as cache:
         scorer = Scorer(options.fluency, cache=cache)
@@ -126,7 +127,7 @@ def main():
             compare_pipelines(rows, {name: policy(name) for name in chosen}, scorer, Policy.load())
             for rows, chosen in runs
         ]
-        masks = mask_agreement([text for text, _ in examples], cache)
+        masks = mask_agreement([text for text, _ in runs[0][0]], cache)
     for report in reports:
         page = options.out / f"pipelines-{len(report['rows'])}.html"
         page.write_text(render(report), encoding="utf-8")

@@ -51,6 +51,21 @@ def test_any_masking_of_words_is_accepted_and_fills_back_to_the_source(text, dat
     assert read_masks(text, with_masks(sentence)) is not None
 
 
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("X, it broke.", "it broke."),
+        ("Well, X, it broke.", "Well, it broke."),
+        ("It broke, X!", "It broke!"),
+        ("it broke , X .", "it broke ."),
+        ("The X door, too", "The door, too"),
+        ("Shut it X, please.", "Shut it, please."),
+    ],
+)
+def test_empty_fill_leaves_no_stray_space_or_comma(text, expected):
+    assert fill(Masked(text, ((text.index("X"), text.index("X") + 1),)), [""]) == expected
+
+
 def test_infiller_keeps_only_replies_that_fill_the_masks():
     replies = [
         '"Row [3] is plainly wrong, you know."',

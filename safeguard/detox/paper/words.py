@@ -8,6 +8,7 @@ from safeguard.detox.protocol import Masked
 MASK = "<mask>"
 # A word with any symbols inside it ("sh*t", "don't"), or an emoji. Punctuation is no word.
 WORD = re.compile(r"\w+(?:['’*@$#!]+\w+)*|[\u2600-\u27bf\U0001f300-\U0001faff]")
+_STRANDED = re.compile(r"^\s*,")
 _GAP_BEFORE_MARK = re.compile(r" (?=[,.!?;:](?:\s|$))")
 
 
@@ -22,11 +23,16 @@ def masked(text: str, ranges: Iterable[tuple[int, int]]) -> Masked:
 
 
 def fill(sentence: Masked, fills: Sequence[str]) -> str:
-    """Put a fill in each range. An empty one takes a neighbouring space with it."""
+    """Put a fill in each range. An empty one takes a space, and a stranded comma, with it."""
     text = sentence.text
     for (start, end), new in zip(reversed(sentence.ranges), reversed(fills), strict=True):
         before, after = text[:start], text[end:]
-        if not new and before.endswith(" ") and not after[:1].isalnum():
+        if not new and before.rstrip()[-1:] in ("", ","):
+            after = _STRANDED.sub("", after)
+        if not new and before.rstrip().endswith(",") and not WORD.search(after):
+            before = before.rstrip()[:-1]
+            after = after.lstrip() if before.endswith(" ") else after
+        elif not new and before.endswith(" ") and not after[:1].isalnum():
             before = before[:-1]
         elif not new:
             after = after.removeprefix(" ")
