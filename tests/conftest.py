@@ -1,6 +1,7 @@
 import os
 
 import pytest
+import structlog
 from hypothesis import settings
 from loopback import Provider
 
@@ -16,3 +17,10 @@ settings.load_profile("quick")
 def provider():
     with Provider() as server:
         yield server
+
+
+@pytest.fixture(autouse=True)
+def unconfigured_structlog():
+    """`capture_logs` leaves structlog configured, and later tests' events would be printed."""
+    yield
+    structlog.reset_defaults()

@@ -2,27 +2,18 @@
 
 from collections import deque
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 from safeguard.errors import LimitError
+from safeguard.loop.entry import Claim, Entry
 from safeguard.loop.lane import SPOKEN, Lane
 from safeguard.policy.sections import Limits
+from safeguard.text.sentences import STOP
 from safeguard.wire import Changes, Drop, Emit, Event, Kind, Part, Stop
 
 Output: TypeAlias = Emit[Any] | Drop | Stop
 _BURST = 256  # Events that share a batch at most, so that the first of them does not wait long.
-
-
-@dataclass(slots=True)
-class _Claim:
-    """The stretch of a lane that an event carries: `text`, which stops at `end`."""
-
-    lane: Lane
-    text: str
-    end: int
-    repeat: bool = False
-    cut: bool = False  # its beginning has already left
 
 
 class HoldBack:
@@ -36,8 +27,9 @@ class HoldBack:
         self.finished = False  # every choice has been stopped
         self._choices, self._outbox, self._whole = choices, outbox, whole
         self._max_held, self._max_text = limits.held_text, limits.text
-        self._queue: deque[tuple[Event[Any], Sequence[_Claim], int]] = deque()
-        self._held = self._burst = self._sorted = 0
+        self._queue: deque[Entry] = deque()
+        self._run: list[Event[Any]] = []  # the speaker's latest events, not yet in the queue
+        self._held = self._burst = self._room = self._sorted = 0
         self._due: dict[Lane, None] = {}  # lanes with something to decide, in order
         self._stopped: set[int] = set()
         self._drops: list[Drop] = []
@@ -49,43 +41,53 @@ class HoldBack:
         if event.usage:
             self.usage.update(event.usage)
         lane, deltas = self._speaker, event.deltas
-        # Nearly every event only adds a few characters to the same text as the one before.
+        # Nearly every event only adds a word to the open sentence. Those queue as one run.
         if (
             lane
             and len(deltas) == 1
             and deltas[0].key == lane.part.key
             and not (event.repeats or event.ends or event.unchecked)
         ):
-            text = deltas[0].text
-            self._enqueue(event, (self._add(lane, text),), len(text))
+            self._run.append(event)
+            self._room -= len(text := deltas[0].text) or 1
+            if self._room > 0 and not STOP.search(text):
+                return False
         else:
-            claims = self._sort(event)
-            self._enqueue(event, claims, sum(len(claim.text) for claim in claims))
-        if event.more and self._burst < _BURST:
-            self._burst += 1
+            self._close_run()
+            self._enqueue([event], self._sort(event))
+        if event.more and self._burst < _BURST and not self._whole:
+            self._burst, self._room = self._burst + 1, 0
             return False
-        burst, self._burst = self._burst, 0
+        self._close_run()
         if (lane := self._speaker) and lane.split():
             self._due[lane] = None
+        burst, self._burst = self._burst, 0
+        self._room = lane.room if lane else 0
         if self._due:
             return not self._whole
-        if len(self._queue) <= 1 + burst:
+        if burst or len(self._queue) == 1:  # Any other waits behind one that could not leave.
             self.flush()
         return bool(self._outbox)
 
-    def _enqueue(self, event: Event[Any], claims: Sequence[_Claim], size: int) -> None:
-        self._queue.append((event, claims, size + 1))
-        self._held += size + 1
+    def _close_run(self) -> None:
+        if (run := self._run) and self._speaker:
+            self._run = []
+            text = "".join([event.deltas[0].text for event in run])
+            self._enqueue(run, [self._add(self._speaker, text)])
+
+    def _enqueue(self, events: list[Event[Any]], claims: list[Claim]) -> None:
+        self._queue.append(entry := Entry(events, claims))
+        self._held += entry.size
         if self._held > self._max_held:
             raise LimitError(f"a stream is past limits.held_text ({self._max_held:,})")
 
-    def _add(self, lane: Lane, text: str) -> _Claim:
+    def _add(self, lane: Lane, text: str) -> Claim:
         lane.add(text)
         if lane.size > self._max_text:
             raise LimitError(f"a streamed text is past limits.text ({self._max_text:,})")
-        return _Claim(lane, text, lane.size)
+        return Claim(lane, text, lane.size)
 
-    def _sort(self, event: Event[Any]) -> list[_Claim]:
+    def _sort(self, event: Event[Any]) -> list[Claim]:
         """Share out an event's texts, and end the lanes that it closes or interrupts."""
         self._sorted += 1
         claims = [self._add(self._lane(part), part.text) for part in event.deltas]
@@ -110,7 +112,7 @@ class HoldBack:
             self._talking.setdefault(part.choice, {})[lane] = None
         return lane
 
-    def _closing(self, event: Event[Any]) -> list[_Claim]:
+    def _closing(self, event: Event[Any]) -> list[Claim]:
         claims = []
         for key in event.ends:
             if lane := self.lanes.get(key):
@@ -120,10 +122,10 @@ class HoldBack:
                 self.end(lane)
             if not lane or lane.text != part.text:
                 lane = self._stated(part)
-            claims.append(_Claim(lane, part.text, lane.size, repeat=True))
+            claims.append(Claim(lane, part.text, lane.size, repeat=True))
         if event.unchecked:
             lane = self._stated(Part(None, "", Kind.DATA, event.choice or 0), event.unchecked)
-            claims.append(_Claim(lane, "", 0))
+            claims.append(Claim(lane, "", 0))
         return claims
 
     def _stated(self, part: Part, unchecked: Sequence[str] = ()) -> Lane:
@@ -143,6 +145,7 @@ class HoldBack:
             self._due[lane] = None
 
     def end_all(self) -> None:
+        self._close_run()
         self._sorted += 1
         for lane in self.lanes.values():
             self.end(lane)
@@ -165,6 +168,7 @@ class HoldBack:
     def drop(self, lane: Lane) -> None:
         self.flush(eager=True)
         lane.drop()
+        self._room = 0
         self._drops.append(Drop(lane.part.key))
 
     def flush(self, eager: bool = False) -> None:
@@ -176,42 +180,24 @@ class HoldBack:
             outbox.extend(self._drops)
             self._drops.clear()
         while queue and not self.finished:
-            event, claims, size = queue[0]
-            if not (self._stopped and self._silenced(event, claims)):
-                texts: dict[Hashable, str] = {}
-                for claim in claims:
-                    if claim.end > claim.lane.cleared:
-                        choice = claim.lane.part.choice
-                        self._emit_partial(event, claims, eager or choice in self.stopping)
-                        if choice not in self.stopping:
-                            return
-                        self._stop(choice)
-                        break
-                else:
-                    for claim in claims:
-                        if claim.cut or claim.lane.patches:
-                            texts |= _edited(claim)
-                    outbox.append(Emit(event.raw, texts))
-            queue.popleft()
-            self._held -= size
-
-    def _stop(self, choice: int) -> None:
-        self._stopped.add(choice)
-        self.finished = len(self._stopped) >= self._choices
-        self._outbox.append(Stop(choice, self.stopping[choice], self.finished))
-
-    def _silenced(self, event: Event[Any], claims: Sequence[_Claim]) -> bool:
-        choices = (event.choice, *(claim.lane.part.choice for claim in claims))
-        return not self._stopped.isdisjoint(choices)
-
-    def _emit_partial(self, event: Event[Any], claims: Sequence[_Claim], eager: bool) -> None:
-        for claim in claims:
-            start = claim.end - len(claim.text)
-            cleared = "" if claim.repeat else claim.text[: max(claim.lane.cleared - start, 0)]
-            if cleared and (eager or not cleared.isspace()):
-                if new := claim.lane.render(start, cleared):
-                    self._outbox.append(Emit(event.raw, {claim.lane.part.key: new}, partial=True))
-                claim.text, claim.cut = claim.text[len(cleared) :], True
+            entry = queue[0]
+            waiting = entry.waiting()
+            if self._stopped and not self._stopped.isdisjoint(entry.choices):
+                pass
+            elif len(entry.events) > 1 and (waiting or entry.claims[0].lane.patches):
+                queue.extendleft(reversed(queue.popleft().singly()))
+                continue
+            elif not waiting:
+                outbox.extend(entry.emit())
+            else:
+                choice = waiting.part.choice
+                outbox.extend(entry.emit_partly(eager or choice in self.stopping))
+                if choice not in self.stopping:
+                    return
+                self._stopped.add(choice)
+                self.finished = len(self._stopped) >= self._choices
+                outbox.append(Stop(choice, self.stopping[choice], self.finished))
+            self._held -= queue.popleft().size
 
     def forget(self) -> None:
         """Let go of the events, which the caller has been given by another way."""
@@ -237,10 +223,3 @@ class HoldBack:
             elif lane.patches:
                 changes.texts[lane.part.key] = lane.result
         return changes
-
-
-def _edited(claim: _Claim) -> dict[Hashable, str]:
-    """What the event says in place of this claim's text; nothing if that stands."""
-    lane = claim.lane
-    new = lane.result if claim.repeat else lane.render(claim.end - len(claim.text), claim.text)
-    return {lane.part.key: new} if new != claim.text or claim.cut or lane.dropped else {}

@@ -44,6 +44,11 @@ class Lane:
         cleared = max(self.cleared, 0)
         return patched(self.read(0, cleared), clip(self.patches, 0, 0, cleared)[0])
 
+    @property
+    def room(self) -> int:
+        """So many more characters can complete nothing, unless one of them may end a sentence."""
+        return 0 if self.whole or self.dropped else self._splitter.room
+
     def add(self, text: str) -> None:
         self.size += self._text.write(text)
         if self.dropped:

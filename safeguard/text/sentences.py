@@ -30,7 +30,7 @@ _LINE = re.compile(
 )
 _INDENTED_CODE = re.compile(r"(?: {4}|\t)[ \t]*+(?![-*+•] |[0-9]{1,3}[.)] )\S")
 _CLOSING_FENCE = re.compile(r"[ \t>]*(`{3,}|~{3,})[ \t\r]*(?=\n|\Z)")
-_STOP = re.compile(r"[.!?…。！？।؟\n`|]")
+STOP = re.compile(r"[.!?…。！？।؟\n`|]")
 _ENDING = re.compile(r"""[.!?…。！？।؟]{1,20}(["'”’»」』）)\]*_~]{0,8})""")
 _INLINE_CODE = re.compile(r"`+[^`\n]*(`+)?")
 _NEXT_WORD = re.compile(r"\s([^\W\d]{0,6})")
@@ -59,16 +59,12 @@ class Splitter:
         self._read = 0  # How much of it is known to hold no end of a sentence.
         self._line: str | None = None  # plain, heading, table or code; None before the markers
         self._fence = ""
-        self._room = 0  # So many more characters without a stop cannot end the open sentence.
+        self.room = 0  # So many more characters without a STOP cannot end the open sentence.
         self._margin = _LOST
 
     def feed(self, chunk: str, final: bool = False) -> list[Sentence]:
         """Add text and return the sentences that it completes; with `final`, all that are left."""
-        text, room = self._text + chunk, self._room - len(chunk)
-        if room > 0 and not (final or _STOP.search(chunk)):
-            self._text, self._room = text, room
-            return []
-        self._room = 0
+        text, self.room = self._text + chunk, 0
         size, base, start = len(text), self.settled, 0
         sentences = []
         while start < size:
@@ -131,7 +127,7 @@ class Splitter:
     def _end(self, text: str, start: int, final: bool) -> int:
         """Where the sentence of prose that begins at `start` ends."""
         at, limit, size = start + self._read, start + MAX_SENTENCE, len(text)
-        while stop := _STOP.search(text, at, limit):
+        while stop := STOP.search(text, at, limit):
             at, mark = stop.start(), stop[0]
             # Each branch finds how far it had to read, and whether the sentence ends.
             if mark == "`":
@@ -167,7 +163,7 @@ class Splitter:
         """End a run in which no ending was found."""
         limit = start + MAX_SENTENCE
         if len(text) <= limit:
-            self._room = 0 if final else limit - len(text)
+            self.room = 0 if final else limit - len(text)
             return len(text) if final else _WAIT
         self.continues = True
         for separator in (", ", " ", "\n"):

@@ -112,11 +112,8 @@ def talk():
 
 
 def test_structlog_events_hold_no_text():
-    try:
-        with structlog.testing.capture_logs() as events:
-            talk()
-    finally:
-        structlog.reset_defaults()
+    with structlog.testing.capture_logs() as events:
+        talk()
     [event] = events
     assert (event["event"], event["action"]) == ("safeguard.decision", "rewritten")
     assert "secret" not in str(event) and "damn" not in str(event)
