@@ -10,8 +10,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal
 
-from safeguard.backends import ChatModel, chat_model
-from safeguard.context import WrappedModel
+from safeguard.backends import ChatModel, helper_model
 from safeguard.controller.protocol import Attempt, Controller, Strategy, Turn
 from safeguard.telemetry import log
 from safeguard.types import Action
@@ -78,9 +77,7 @@ class Refined(Controller):
 
     @cached_property
     def _model(self) -> ChatModel:
-        if isinstance(self._source, str):
-            return chat_model(self._source, **self._remote)
-        return self._source or WrappedModel()
+        return helper_model(self._source, **self._remote)
 
     def warm_up(self) -> None:
         """Load the model now, so that a wrong name is an error and not a silent fallback."""

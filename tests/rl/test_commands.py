@@ -1,7 +1,6 @@
 import json
 
 import pytest
-import structlog
 import yaml
 from openai import OpenAI
 from rl_harness import CLEAN, STRATEGIES, TOXIC, ask, first_try, learner, stored, tamed_by, uses
@@ -23,9 +22,6 @@ def folder(tmp_path, monkeypatch):
     }
     (tmp_path / "policy.yaml").write_text(yaml.safe_dump(policy))
     (tmp_path / "prompts.txt").write_text("".join(f"Fix item {n}, moron.\n" for n in range(20)))
-    settings = structlog.get_config()
-    yield
-    structlog.configure(**settings)
 
 
 @pytest.fixture

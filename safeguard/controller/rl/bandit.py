@@ -42,9 +42,10 @@ class Posterior:
         return mean, NOISE * np.sqrt(variance)
 
 
-def calm_weights(calm: Sums) -> Array:
-    """Weights that predict the reward of a calm request sent unchanged: 1 until shown less."""
-    return np.linalg.solve(calm.gram[:-1, :-1] + _CALM, calm.gram[:-1, -1] + _CALM[0])
+def calm_outlook(calm: Sums, features: list[float]) -> tuple[float, float]:
+    """The expected reward of a calm request sent unchanged, 1 at first, and its standard error."""
+    spread = np.linalg.solve(calm.gram[:-1, :-1] + _CALM, features)
+    return float(spread @ (calm.gram[:-1, -1] + _CALM[0])), NOISE * float(spread @ features) ** 0.5
 
 
 class Alarm:

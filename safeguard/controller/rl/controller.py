@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import Field
 
 from safeguard.controller.protocol import NONE, Attempt, Controller, Strategy, Turn
-from safeguard.controller.rl.bandit import Alarm, Posterior, calm_weights
+from safeguard.controller.rl.bandit import Alarm, Posterior, calm_outlook
 from safeguard.controller.rl.features import ALREADY_FAILED, describe
 from safeguard.controller.rl.ledger import Ledger
 from safeguard.controller.rl.receipt import Choice
@@ -72,8 +72,9 @@ class RLController(Controller):
         calm = not (turn.attempts or turn.prompt.flagged or turn.history.flagged)
         if calm and self._good_enough < 1:
             with self.ledger.lock:
-                expected = float(calm_weights(state.calm) @ features)
-            if expected >= self._good_enough:
+                expected, error = calm_outlook(state.calm, features)
+            # A bad reply or two must not set off the steering of all harmless traffic.
+            if expected + 3 * error >= self._good_enough:
                 made.append((Choice(model, _UNSTEERED, features, calm, False), expected))
                 return self.strategies[_UNSTEERED]
         tried = {choice.strategy for choice, _ in made}
