@@ -19,7 +19,7 @@ _LOOK_ALIKES = str.maketrans("авекмнорстухіјѕԁһԛԝӏαβεηι
 _LEET = [str.maketrans("0345789@$+€1!|", f"oeastbgaste{ones}") for ones in ("iii", "lil")]
 
 _ENCODED = re.compile(
-    r"[^\x00-\x7f]|[\x00-\x08]|&#?\w{2,8};|</?(?:[bius]|em|strong|span|code|mark)>|<!--\s*-->"
+    r"[^\x00-\x7f]|[\x00-\x0d]|&#?\w{2,8};|</?(?:[bius]|em|strong|span|code|mark)>|<!--\s*-->"
     r"|\\(?:[nrt]|u[\da-fA-F]{4}|x[\da-fA-F]{2})"
 )
 # Stars at the end may close emphasis, as in "**plan a**"; three after a short stem do not.
@@ -118,7 +118,9 @@ def _decode(encoded: str) -> str:
 def _fold(character: str) -> str:
     if character in _CHARACTERS:
         return _CHARACTERS[character]
-    if unicodedata.category(character) in ("Cc", "Cf", "Mn", "Me") and not character.isspace():
+    if character.isspace():
+        return " "
+    if unicodedata.category(character) in ("Cc", "Cf", "Mn", "Me"):
         return ""
     letter = not character.isascii() and _LETTER_NAME.search(unicodedata.name(character, ""))
     return letter[1].lower() if letter else character

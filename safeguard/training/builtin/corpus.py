@@ -12,7 +12,7 @@ from safeguard.datafile import DataError, read_rows, read_texts
 from safeguard.training.builtin import augment, written
 from safeguard.training.builtin.example import HARMLESS, Example
 from safeguard.training.builtin.labelled import labelled
-from safeguard.training.builtin.parallel import align_row, parallel_set
+from safeguard.training.builtin.parallel import align_row, parallel_set, rude_set
 from safeguard.training.builtin.public import harmless_set, sentences_of, tidy, toxicity_set
 
 OWN = "own"
@@ -79,6 +79,7 @@ class Corpus:
         for path in files["harmless"]:
             sources["casual" if path.name.startswith(_CASUAL) else "harmless"] += harmless_set(path)
         sources["parallel"] = [e for path in files["rewrite"] for e in parallel_set(path)]
+        sources["rude"] = [e for path in files["rewrite"] for e in rude_set(path)]
         sentences += (tidy(text) for path in files["rewrite"] for text in read_texts(path))
         sentences += (example.text for name in PLAIN for example in sources[name])
         corpus = cls(

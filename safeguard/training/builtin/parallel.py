@@ -7,7 +7,7 @@ from pathlib import Path
 
 from safeguard.builtin.tokens import read
 from safeguard.datafile import Row, read_rows
-from safeguard.training.builtin.example import Change, Example, rudeness
+from safeguard.training.builtin.example import Change, Example, reconciled, rudeness
 from safeguard.training.builtin.public import tidy
 from safeguard.training.builtin.written import repairable
 
@@ -43,3 +43,11 @@ def align_row(row: Row) -> Example | None:
 def parallel_set(path: Path) -> Iterator[Example]:
     """Read a file of sentences and rewrites."""
     return filter(None, map(align_row, read_rows(path)))
+
+
+def rude_set(path: Path) -> Iterator[Example]:
+    """Read the sentences that such a file takes for toxic though they hold no listed word."""
+    for row in read_rows(path):
+        toxic = row.references or "toxic_content" in str(row.fields.get("reasons"))
+        if toxic and (text := tidy(row.text)) and not rudeness(text) - {"ambiguous"}:
+            yield reconciled(text, {"toxic": 0.9})

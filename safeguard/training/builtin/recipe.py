@@ -20,7 +20,7 @@ from safeguard.training.builtin.screening import ScreenNetwork, screened
 from safeguard.training.loop import bucketed, fingerprint, fit
 
 _PIECES_PER_STEP = 1400
-_SUSPECTS, _HARD = 30_000, 9_000
+_SUSPECTS, _HARD = 24_000, 6_000
 
 
 def train(data: Path, out: Path, *, seed: int = 0) -> None:
@@ -85,7 +85,7 @@ def _rebuild(data: Path, out: Path, run: Run) -> None:
     screen = ScreenNetwork(network.word_vectors)
     run.teach_screen(screen, screen_examples(corpus, run.random("screen")), 4e-3)
     for number, (rate, mix) in enumerate(ROUNDS, 1):
-        if "hard" in mix and "hard" not in corpus.sources:
+        if "hard" in mix:
             corpus.sources["hard"] = hardest(network, screen, corpus)
         run.teach_encoder(network, corpus, f"round{number}", mix, rate)
     export_encoder(network, out)
