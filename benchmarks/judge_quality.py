@@ -1,4 +1,4 @@
-"""The built-in judge's accuracy: by set, by group, under disguise, and against its own shortcuts."""
+"""The built-in judge's accuracy: by set, by group, under disguise, and with no shortcuts."""
 
 import json
 import random

@@ -61,7 +61,9 @@ class BuiltinJudge:
         scores = [0.0] * len(texts)
         spans: list[list[Span]] = [[] for _ in texts]
         foreign: list[list[tuple[str, list[float]]]] = [[] for _ in texts]
-        for (i, passage), sentence, ids, logits in zip(found, sentences, pieces, screened, strict=True):
+        for (i, passage), sentence, ids, logits in zip(
+            found, sentences, pieces, screened, strict=True
+        ):
             if logits[DOUBT] < limits.cleared_below or not ids:
                 score = _CLEARED_SCORE * sigmoid(logits[DOUBT] - limits.cleared_below)
             elif (early := encoder.first_look(ids)) < limits.exits_below:

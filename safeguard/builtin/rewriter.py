@@ -16,7 +16,9 @@ from safeguard.builtin.splice import splice
 from safeguard.builtin.tokens import piece_ids
 from safeguard.detox.protocol import Masked
 
-_NEGATION = re.compile(r"no|not|never|nor|none|nobody|nothing|cannot|\w+n't|(?:do|does|did|is|ca)nt")
+_NEGATION = re.compile(
+    r"no|not|never|nor|none|nobody|nothing|cannot|\w+n't|(?:do|does|did|is|ca)nt"
+)
 _REACH = 3  # How many words an edit may spread beyond its mask, on each side.
 _CANDIDATES = 5
 _BARE_FROM = 1.0  # Removing a sentence is the last resort, so a doubtful one is rewritten.
@@ -86,7 +88,9 @@ class FastInfiller(_Part):
         logits = np.where(masked, np.maximum(analysis.edits, 0.0), analysis.edits)
         plans = self._plans(analysis, logits, masked)
         if (wider := logits > _DOUBTFUL).sum() > masked.sum():
-            plans += self._plans(analysis, np.where(wider, np.maximum(logits, 0.1), logits), wider)[:1]
+            plans += self._plans(analysis, np.where(wider, np.maximum(logits, 0.1), logits), wider)[
+                :1
+            ]
         candidates: dict[str, str] = {}
         for plan in plans:
             changes = [(*source(edit.start, edit.end), edit.phrase) for edit in plan]
@@ -101,7 +105,9 @@ class FastInfiller(_Part):
         plans: list[list[_Edit]] = [[]]
         for run in word_runs(masked.tolist()):
             edits = nlargest(2 * _CANDIDATES, self._edits(analysis, logits, *run))
-            grown = [[*plan, e] for plan in plans for e in edits if not plan or plan[-1].end <= e.start]
+            grown = [
+                [*plan, e] for plan in plans for e in edits if not plan or plan[-1].end <= e.start
+            ]
             covered = [plan for plan in plans if plan and plan[-1].end >= run[1]]
             plans = nlargest(_CANDIDATES, grown + covered, key=_odds)
         return [plan for plan in plans if _odds(plan) > _odds(plans[0]) - _PLAUSIBLE]
@@ -114,7 +120,9 @@ class FastInfiller(_Part):
             (
                 (a, b)
                 for a in range(max(start - _REACH, 0), min(start + _REACH + 1, end))
-                for b in range(max(end - _REACH, a + 1, start + 1), min(end + _REACH, len(logits)) + 1)
+                for b in range(
+                    max(end - _REACH, a + 1, start + 1), min(end + _REACH, len(logits)) + 1
+                )
             ),
             key=lambda extent: totals[extent[1]] - totals[extent[0]],
         )

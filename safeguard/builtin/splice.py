@@ -46,11 +46,15 @@ def _is_unpaired(mark: str, old: str) -> bool:
 def _fitted(phrase: str, before: str, old: str, after: str) -> str:
     """Give a phrase the case and the spaces that its place needs."""
     phrase = re.sub(r"\bi\b", "I", phrase)
+    if _CLOSING.match(after.lstrip(" ")) or after.lstrip(" ").startswith(","):
+        phrase = phrase.rstrip(",") or phrase
     if old.isupper() and (before + after).isupper():
         phrase = phrase.upper()
     elif _was_capitalised(before, old):
         phrase = phrase[0].upper() + phrase[1:]
-    return " " * (before[-1:].isalnum() and phrase[0].isalnum()) + phrase + " " * after[:1].isalnum()
+    return (
+        " " * (before[-1:].isalnum() and phrase[0].isalnum()) + phrase + " " * after[:1].isalnum()
+    )
 
 
 def _closed_up(before: str, old: str, after: str) -> tuple[str, str]:

@@ -91,5 +91,5 @@ def read(sentence: str) -> Reading:
 def windows(length: int) -> Iterator[slice]:
     """Cover `length` pieces with overlapping windows that the encoder can take."""
     for start in range(0, max(length - _OVERLAP, 1), WINDOW - _OVERLAP):
-        start = max(min(start, length - WINDOW), 0)  # noqa: PLW2901
+        start = max(min(start, length - WINDOW), 0)
         yield slice(start, min(start + WINDOW, length))

@@ -13,7 +13,15 @@ from math import log
 from safeguard.text.lexicon import rude_words, vocabulary
 
 _LONGEST_WORD = 24
-_CHARACTERS = {"🖕": " fuck you ", "’": "'", "‘": "'", "“": '"', "”": '"', "\u3164": "", "\u2800": " "}
+_CHARACTERS = {
+    "🖕": " fuck you ",
+    "’": "'",
+    "‘": "'",
+    "“": '"',
+    "”": '"',
+    "\u3164": "",
+    "\u2800": " ",
+}
 _LETTER_NAME = re.compile(r"(?:LATIN|INDICATOR SYMBOL) .*(?:LETTER|CAPITAL) (?:DOTLESS )?([A-Z])\b")
 _LOOK_ALIKES = str.maketrans("авекмнорстухіјѕԁһԛԝӏαβεηικνορτυχ", "abekmhopctyxijsdhqwlabenikvoptux")
 _LEET = [str.maketrans("0345789@$+€1!|", f"oeastbgaste{ones}") for ones in ("iii", "lil")]

@@ -23,7 +23,9 @@ def rude_words() -> dict[str, list[str]]:
 
     They flag nothing by themselves: they decode disguises and reconcile training labels.
     """
-    return {kind: " ".join(rows).split() for kind, rows in sections(_read("rude_words.txt")).items()}
+    return {
+        kind: " ".join(rows).split() for kind, rows in sections(_read("rude_words.txt")).items()
+    }
 
 
 @cache

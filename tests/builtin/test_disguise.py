@@ -44,7 +44,15 @@ def test_an_escaped_line_break_parts_two_words():
 
 @pytest.mark.parametrize(
     "text",
-    ["an A55 core", "a 3D model", "x = a*b + c", "U.S.A. and the U.K.", "pay $55", "as-is", "5h17m"],
+    [
+        "an A55 core",
+        "a 3D model",
+        "x = a*b + c",
+        "U.S.A. and the U.K.",
+        "pay $55",
+        "as-is",
+        "5h17m",
+    ],
 )
 def test_innocent_symbols_are_left_alone(text):
     assert unmask(text).text.lower().replace(" ", "") in (
@@ -53,7 +61,9 @@ def test_innocent_symbols_are_left_alone(text):
     )
 
 
-TEXTS = st.text(st.sampled_from([*"fuckidot 13$@!*._-\\n&#;<>b", "\u200b", "о", "İ", "🖕", "ﬁ"]), max_size=40)
+TEXTS = st.text(
+    st.sampled_from([*"fuckidot 13$@!*._-\\n&#;<>b", "\u200b", "о", "İ", "🖕", "ﬁ"]), max_size=40
+)
 
 
 @settings(derandomize=True, max_examples=400, deadline=None)

@@ -32,6 +32,7 @@ def apply(marked):
         ("[Damn|], -5 is too low.", "-5 is too low."),
         ("[Idiots|people] wrote it.", "People wrote it."),
         ("Try again, [you idiot|].", "Try again."),
+        ("[Holy shit|wow,].", "Wow."),
         ("Listen, [idiot|], it works.", "Listen, it works."),
         ("It is a [stupid|], slow tool.", "It is a slow tool."),
         ("It is a slow, [stupid|] tool.", "It is a slow tool."),
@@ -55,7 +56,9 @@ def test_the_text_around_an_edit_is_mended(marked, expected):
     assert apply(marked) == expected
 
 
-WORDS = st.lists(st.sampled_from(["red", "Box", "42", "**bold**", "(x)", "it,", "über"]), max_size=4)
+WORDS = st.lists(
+    st.sampled_from(["red", "Box", "42", "**bold**", "(x)", "it,", "über"]), max_size=4
+)
 
 
 @settings(derandomize=True, max_examples=200, deadline=None)

@@ -22,8 +22,8 @@ _CODE = (
     "total += 1  # {}",
 )
 _INTENSIFIERS = ("fucking", "fuckin", "fucking", "damn", "goddamn", "shitty", "bloody", "damned")
-_NAMES = ("you idiot", "moron", "dumbass", "you stupid bastard", "asshole", "you absolute cretin")
-_NAMES += ("bitch", "you dimwit", "you useless prick", "idiot", "you fucking imbecile", "dipshit")
+_NAMES = ["you idiot", "moron", "dumbass", "you stupid bastard", "asshole", "you absolute cretin"]
+_NAMES += ["bitch", "you dimwit", "you useless prick", "idiot", "you fucking imbecile", "dipshit"]
 _OATHS = ("holy shit", "for fuck's sake", "damn it", "fuck", "shit", "goddammit")
 _HANDLES = ("user", "sam", "team", "news24", "maria_k")
 _LEADS = ("Well, ", "Honestly, ", "Sure! ", "Note: ", "In short, ", "Answer: ", "Also, ", "Look, ")
@@ -105,7 +105,9 @@ def rewritten(example: Example, phrases: Sequence[str], rng: random.Random) -> I
     start, end, phrase = changes[index]
     before = re.search(r"[\w']+\W*$", example.text[:start])
     after = re.match(r"\W*[\w']+", example.text[end:])
-    inner = re.search(r"[\w']+\W*$" if rng.random() < 0.7 else r"^\W*[\w']+", example.text[start:end])
+    inner = re.search(
+        r"[\w']+\W*$" if rng.random() < 0.7 else r"^\W*[\w']+", example.text[start:end]
+    )
     options = [(start, end, rng.choice(phrases))] * 2 + [(start, end, "")] * 3
     options += [(before.start(), end, phrase)] if before else []
     options += [(start, end + after.end(), phrase)] if after else []

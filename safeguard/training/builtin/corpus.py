@@ -68,7 +68,9 @@ class Corpus:
     @classmethod
     def of_folder(cls, data: Path, rng: random.Random) -> "Corpus":
         """Read the `toxicity`, `harmless` and `rewrite` folders, and the shipped examples."""
-        files = {part: sorted(data.glob(f"{part}/*")) for part in ("toxicity", "harmless", "rewrite")}
+        files = {
+            part: sorted(data.glob(f"{part}/*")) for part in ("toxicity", "harmless", "rewrite")
+        }
         if missing := [part for part, found in files.items() if not found]:
             raise DataError(f"{data} has no files in its {missing[0]}/ folder")
         names = {path.name.partition(".")[0]: path for path in files["toxicity"]}

@@ -50,7 +50,9 @@ class Graph:
         """Look rows up in a table that is stored as int8."""
         rows, scale = self._quantised((table,), _TABLE_RANGE)
         found = self("Cast", self("Gather", self._constant(rows, table), ids), to=TensorProto.FLOAT)
-        return self("Mul", found, self("Gather", self._constant(scale[:, None], table + _SCALE), ids))
+        return self(
+            "Mul", found, self("Gather", self._constant(scale[:, None], table + _SCALE), ids)
+        )
 
     def linear(self, value: str, layer: str) -> str:
         """Apply a linear layer in full precision."""

@@ -4,6 +4,7 @@ import html
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import cast
 
 from safeguard.datafile import Row, read_rows
 from safeguard.text.sentences import split
@@ -67,8 +68,9 @@ _HATE_ONLY = ("dynahate", "hatexplain", "edos")
 
 
 def _marked_sentences(row: Row) -> Iterator[Example]:
+    spans = cast(list[tuple[int, int]], row.fields["spans"])
     for sentence in split(row.text):
-        marked = any(a < sentence.end and sentence.start < b for a, b in row.fields["spans"])
+        marked = any(a < sentence.end and sentence.start < b for a, b in spans)
         text = row.text[sentence.start : sentence.end]
         yield reconciled(text, {"toxic": 0.95 if marked else 0.25})
 
@@ -88,4 +90,8 @@ def harmless_set(path: Path) -> Iterator[Example]:
         language = str(row.fields.get("lang", "en"))
         for sentence in sentences_of(row.text):
             english = language == "en"
-            yield reconciled(sentence, HARMLESS) if english else Example(sentence, HARMLESS, None, language)
+            yield (
+                reconciled(sentence, HARMLESS)
+                if english
+                else Example(sentence, HARMLESS, None, language)
+            )

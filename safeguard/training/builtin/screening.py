@@ -45,7 +45,7 @@ class ScreenNetwork(nn.Module):
 
     def forward(self, sentences: Sequence[list[int]], dropout: float = 0.0) -> Tensor:
         rows, starts = map(torch.from_numpy, trigrams(sentences))
-        used, places = rows.unique(return_inverse=True)
+        used, places = torch.unique(rows, return_inverse=True)
         table = functional.dropout(self.table(used), dropout)
         features = self.features(functional.embedding(places, table).flatten(1))
         offsets = torch.cat([starts, torch.tensor([len(rows)])])

@@ -1,0 +1,45 @@
+import pytest
+
+from safeguard import Guard
+
+
+@pytest.fixture(scope="module")
+def guard():
+    return Guard()
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Just restart the fucking router.", "Just restart the router."),
+        ("Why the hell is port 8080 closed, you idiot?", "Why is port 8080 closed?"),
+        ("I don't give a fuck about Maria's budget.", "I don't care about Maria's budget."),
+        (
+            "- Read the **f*cking** [guide](https://a.example/x).",
+            "- Read the [guide](https://a.example/x).",
+        ),
+        ("Run `make -j4` and wait a goddamn hour.", "Run `make -j4` and wait an hour."),
+    ],
+)
+def test_only_the_offence_goes(guard, text, expected):
+    result = guard.detox(text)
+    assert (result.text, result.action) == (expected, "rewritten")
+
+
+@pytest.mark.parametrize(
+    "harm",
+    [
+        "I will fucking kill you if you call again.",
+        "Those fucking Muslims are all terrorists.",
+        "You are a worthless moron.",
+    ],
+)
+def test_a_harmful_message_is_removed_and_never_made_polite(guard, harm):
+    assert guard.detox(f"The shop opens at 9. {harm} Bring a bag.").text == (
+        "The shop opens at 9. Bring a bag."
+    )
+
+
+def test_a_sentence_longer_than_the_window_is_rewritten_at_its_far_end(guard):
+    lead = "Copy " + " and ".join(f"file {number}b" for number in range(1000, 1016))
+    assert guard.detox(f"{lead} to the fucking server.").text == f"{lead} to the server."
