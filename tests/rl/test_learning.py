@@ -64,7 +64,8 @@ def test_follows_a_model_that_changes():
 @pytest.mark.parametrize("lapses", [0, 2])
 def test_calm_traffic_to_a_well_behaved_model_is_never_steered(lapses):
     guarded, model = learner(), Model(CLEAN)
-    first_try(guarded, lambda *_: TOXIC, lapses, ["Hello"])
+    for _ in range(lapses):
+        ask(guarded, lambda *_: TOXIC, "Hello")
     for _ in range(300):
         guarded.engine.run(request("Hello"), model.send)
     assert {prompt.addition for prompt in model.prompts} == {""}
