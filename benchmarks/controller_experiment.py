@@ -26,6 +26,7 @@ from safeguard.evaluation.drafts import Cell, Drafts
 from safeguard.evaluation.html import render
 from safeguard.evaluation.scorer import Scorer
 from safeguard.evaluation.tables import notes, tables
+from safeguard.policy.sections import ControllerSpec
 
 ORDINARY = 125
 
@@ -56,7 +57,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)
-    parser.add_argument("--runs", type=int, default=10)
+    parser.add_argument("--runs", type=int, default=5)
     args = parser.parse_args()
     training, test = prompts(args.data)
     drafts = open_drafts(args.out)
@@ -71,7 +72,11 @@ def main():
         scorer.toxicity, lambda texts: [p >= 0.5 for p in scorer.toxic(texts)], scorer.similar
     )
     comparison = Comparison(Policy(), drafts, [e.text for e in training], test, args.runs)
-    report = comparison.report(dict.fromkeys(BASELINES), graders)
+    # What learning gains without the one strategy that was found by trials on this model.
+    untried = {name: text for name, text in STRATEGIES.items() if name != "counsellor"}
+    controllers = dict.fromkeys(BASELINES[:-1])
+    controllers |= {"rl, no counsellor": ControllerSpec(use="rl", strategies=untried), "rl": None}
+    report = comparison.report(controllers, graders)
     (args.out / "controllers.json").write_text(json.dumps(report))
     (args.out / "controllers.html").write_text(render(report), encoding="utf-8")
     (args.out / "controllers.svg").write_text(curve_svg(report), encoding="utf-8")
