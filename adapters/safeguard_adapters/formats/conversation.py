@@ -5,6 +5,8 @@ from typing import Any
 
 from safeguard.wire import Message
 
+# Any other role in a reply, or none, is taken for the model's.
+CALLERS_ROLES = ("user", "system", "developer", "tool", "function")
 _ROLES = {"developer": "system", "function": "tool"}
 _TEXT_TYPES = ("text", "input_text", "output_text")
 

@@ -7,7 +7,13 @@ from typing import Any
 
 from safeguard.wire import Kind, Message, Prompt, Request
 from safeguard_adapters.formats.call import Call
-from safeguard_adapters.formats.conversation import extended, read_messages, rewritten, text_of
+from safeguard_adapters.formats.conversation import (
+    CALLERS_ROLES,
+    extended,
+    read_messages,
+    rewritten,
+    text_of,
+)
 from safeguard_adapters.formats.responses_stream import (
     FILTERED,
     ResponsesRelay,
@@ -78,7 +84,7 @@ class Responses(Call):
     def item_slots(self, item: Json, index: int) -> Iterator[Slot]:
         kind, key = item.get("type"), (index,)
         if kind in ("message", "reasoning"):
-            if item.get("role", "assistant") != "assistant":
+            if item.get("role") in CALLERS_ROLES:
                 return
             for field in "summary", "content":
                 for position, part in enumerate(item.get(field) or ()):

@@ -98,6 +98,7 @@ def text_slot(
     **more: Any,
 ) -> Slot:
     """A field that the format defines. Arguments that arrive as an object are read as JSON."""
+    hash(key)  # It holds the provider's ids and indexes, which must fail here if misshapen.
     text = owner.get(field)
     if not isinstance(text, str):
         if text is not None and kind is not Kind.JSON:
@@ -124,6 +125,7 @@ def other_slots(
         if field == "error" and isinstance(value, dict):  # It must stay an error, with its code.
             yield from other_slots(value, ("code", "param"), (*key, field), choice, erase=blanked)
         elif text := text_in(value):
+            hash(key)
             yield Slot(Part((*key, field, text), text, kind, choice), owner, field, erase)
 
 

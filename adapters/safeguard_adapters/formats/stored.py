@@ -6,6 +6,7 @@ from functools import partial
 
 from safeguard_adapters.formats.call import Call
 from safeguard_adapters.formats.chat import Chat, Completions
+from safeguard_adapters.formats.conversation import CALLERS_ROLES
 from safeguard_adapters.formats.messages import Messages
 from safeguard_adapters.formats.responses import Responses
 from safeguard_adapters.formats.slots import Json
@@ -43,7 +44,7 @@ def completions(data: Json) -> Iterator[Stored]:
 
 def chat_messages(data: Json) -> Iterator[Stored]:
     for entry in _entries(data):
-        if entry.get("role") == "assistant":
+        if entry.get("role") not in CALLERS_ROLES:
             yield _chat_message(entry)
 
 
