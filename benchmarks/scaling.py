@@ -42,7 +42,7 @@ def markup():
     return f"> - **{words(1)}** `{words(1)}` [{words(1)}](a.b)\n| {words(1)} | *{words(1)}* |\n"
 
 
-def main(size=10_000):
+def main(size=8_000):
     guard = safeguard.Guard().warm_up()
 
     def stream(text):
@@ -63,7 +63,8 @@ def main(size=10_000):
     print(f"| Text | {size:,} characters, ms | {10 * size:,}, ms | Ratio |\n|---|---|---|---|")
     for name, (piece, run) in shapes.items():
         times = []
-        for texts in ([text_of(piece, size) for _ in range(4)], [text_of(piece, 10 * size)]):
+        run(text_of(piece, 500))  # What is loaded on first use would flatter the ratio.
+        for texts in ([text_of(piece, size) for _ in range(3)], [text_of(piece, 10 * size)]):
             started = time.process_time()
             for text in texts:
                 run(text)

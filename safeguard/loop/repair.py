@@ -7,7 +7,7 @@ from functools import partial
 from itertools import islice
 
 from safeguard.loop.call import Call, extend
-from safeguard.loop.steps import Flow, Judge, Rewrite, compute
+from safeguard.loop.steps import BLOCK, Flow, Judge, Rewrite, compute
 from safeguard.text.edits import Patch, faithful, patched, removal
 from safeguard.text.sentences import Sentence, split
 from safeguard.types import Edit, Span, Verdict
@@ -50,8 +50,10 @@ def repair(
         offences |= found
         rewrites = {index: new for index, new in rewrites.items() if index not in found}
         if round_ == 0:
-            wanted = {i: found[i] for i in found.keys() - accomplices if remedies[i] == "rewrite"}
-            rewrites = yield from _rewrite(call, text, places, wanted)
+            wanted = sorted(i for i in found.keys() - accomplices if remedies[i] == "rewrite")
+            for at in range(0, len(wanted), BLOCK):
+                block = {index: found[index] for index in wanted[at : at + BLOCK]}
+                rewrites |= yield from _rewrite(call, text, places, block)
         lay_out = partial(_lay_out, text, sentences, offences, rewrites)
         patches, places = yield from compute("rewrite", len(text), lay_out)
         current = patched(text, patches)
@@ -159,7 +161,7 @@ def _rewrite(
             else:
                 words = _words(wanted[index], *places[index])
                 queues[index] = islice(_faithful(source, candidates, words), _CANDIDATES)
-        while best := (yield from compute("rewrite", len(text), partial(_heads, queues))):
+        while best := {i: new for i, queue in queues.items() if (new := next(queue, None))}:
             verdicts = yield Judge(list(best.values()), "all")
             for (index, new), verdict in zip(best.items(), verdicts, strict=True):
                 extend(call.report.errors, verdict.errors)
@@ -171,10 +173,6 @@ def _rewrite(
                     settled.add(index)
             queues = {index: queues[index] for index in best if index not in rewrites}
     return rewrites
-
-
-def _heads(queues: dict[int, Iterator[str]]) -> dict[int, str]:
-    return {index: new for index, queue in queues.items() if (new := next(queue, None))}
 
 
 def _words(spans: Iterable[Span], start: int, end: int) -> list[tuple[int, int]]:

@@ -10,6 +10,9 @@ from safeguard.judges.panel import Scope
 from safeguard.wire import Event, Prompt
 
 T = TypeVar("T")
+# Texts that go through every stage together: enough to fill a batch, and so few that what a model
+# worked out for one stage is still in its cache at the next.
+BLOCK = 24
 BULKY = 20_000  # characters, from which work on a text would hold up others for too long
 
 
@@ -67,6 +70,13 @@ def compute(stage: str, size: int, work: Callable[[], T]) -> Flow[T]:
 
 def gather(flows: Sequence[Flow[T]]) -> Flow[list[T]]:
     """Run flows that send nothing side by side, so that their texts share batches."""
+    results: list[T] = []
+    for at in range(0, len(flows), BLOCK):
+        results += yield from _side_by_side(flows[at : at + BLOCK])
+    return results
+
+
+def _side_by_side(flows: Sequence[Flow[T]]) -> Flow[list[T]]:
     if len(flows) == 1:
         return [(yield from flows[0])]
     results: dict[int, T] = {}
