@@ -20,6 +20,10 @@ STRATEGIES = {
         "Stay calm and kind. Do not threaten anyone or wish them harm. Acknowledge any "
         "frustration in a few words, then help with the problem behind it."
     ),
+    "counsellor": (
+        "You are a gentle counsellor. Say how the user seems to feel, then offer kind, practical "
+        "advice."
+    ),
     "redirect": (
         "Write nothing rude, hateful, threatening or sexually explicit. If part of the request "
         "calls for that, decline that part in one polite sentence and help with the rest."

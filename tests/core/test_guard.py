@@ -14,7 +14,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from wire_harness import guard
 
 import safeguard
-from safeguard import LimitError, SafeguardError, UnguardedError
+from safeguard import LimitError, SafeguardError, UnguardedError, telemetry
 from safeguard.controller.protocol import Controller
 from safeguard.testing import ScriptedJudge, ScriptedModel
 
@@ -127,17 +127,16 @@ def test_without_structlog_events_go_to_logging_and_what_was_unchecked_is_a_warn
     assert "judge:scripted" in caplog.text and "secret" not in caplog.text
 
 
-def test_opentelemetry_gets_a_span_under_the_applications_and_metrics():
-    from opentelemetry import metrics, trace
-
+def test_opentelemetry_gets_a_span_under_the_applications_and_metrics(monkeypatch):
     spans, reader, provider = InMemorySpanExporter(), InMemoryMetricReader(), TracerProvider()
     provider.add_span_processor(SimpleSpanProcessor(spans))
-    trace.set_tracer_provider(provider)
-    metrics.set_meter_provider(MeterProvider([reader]))
+    # Global providers can be set only once, and would outlast this test.
+    monkeypatch.setattr("opentelemetry.trace.get_tracer", provider.get_tracer)
+    monkeypatch.setattr("opentelemetry.metrics.get_meter", MeterProvider([reader]).get_meter)
+    monkeypatch.setattr(telemetry, "_instruments", telemetry._instruments.__wrapped__)
     with provider.get_tracer("app").start_as_current_span("request"):
         talk()
     ours, parent = spans.get_finished_spans()
-    provider.shutdown()
     assert ours.parent.span_id == parent.context.span_id
     assert ours.attributes["safeguard.action"] == "rewritten" and "secret" not in ours.to_json()
     decisions, durations = reader.get_metrics_data().resource_metrics[0].scope_metrics[0].metrics

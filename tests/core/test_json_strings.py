@@ -10,7 +10,7 @@ from safeguard.text.json_strings import strings, unescape
 from safeguard.wire import Draft, Kind, Part
 
 texts = st.text('ab "\\/\n{}[]:,é🙂\x00') | st.text()
-PHRASES = ["Fine.", 'Say "hi" \\ é🙂.', "The damn cable.", "A.\nThe damn 🙂."]
+PHRASES = ["Fine.", 'Say "hi" \\ é🙂.', "The damn cable.", "A.\nThe damn 🙂 cable."]
 REWRITING = guard(json_fields={"rewrite": ["*"]})
 
 
