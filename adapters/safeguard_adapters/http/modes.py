@@ -35,7 +35,7 @@ def twin(owner: object, method: str, is_async: bool) -> Callable[..., Coroutine[
     async def call(*arguments: Any) -> Any:
         return found(*arguments)
 
-    return found if is_async else call  # type: ignore[no-any-return]
+    return found if is_async else call
 
 
 def blocking(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
