@@ -10,10 +10,11 @@ import time
 
 import safeguard
 
-WORDS = (
+VOCABULARY = (
     "the a this your old new small server file garden river meeting recipe train letter holds "
     "needs opens follows shows before after near with without quickly today again"
-).split()
+)
+WORDS = VOCABULARY.split()
 dice = random.Random(0)
 
 
