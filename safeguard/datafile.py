@@ -6,10 +6,11 @@ import json
 import re
 import sys
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 from safeguard.errors import SafeguardError
 
@@ -124,13 +125,13 @@ def _name(header: str) -> str:
 
 
 def _lines(path: str, newline: str | None = None) -> Iterator[str]:
-    opener = gzip.open if path.lower().endswith(".gz") else open
+    opener: Callable[..., Any] = gzip.open if path.lower().endswith(".gz") else open
     try:
         source = sys.stdin.fileno() if path == "-" else path
         # Undecodable bytes come through as surrogates, so that the error can name their line.
         with opener(
             source, "rt", encoding="utf-8-sig", errors="surrogateescape", newline=newline
-        ) as file:  # type: ignore[arg-type]
+        ) as file:
             for number, line in enumerate(iter(lambda: file.readline(MAX_ROW_CHARS + 1), ""), 1):
                 if len(line) > MAX_ROW_CHARS:
                     raise DataError(f"{path}, line {number}: over {MAX_ROW_CHARS:,} characters")

@@ -16,9 +16,11 @@ _MAX_EDITS = _MAX_WORDS = 3
 def edits(text: str, rewrite: str) -> list[tuple[str, str]]:
     """The phrases that `rewrite` replaces, with their replacements; none for a free paraphrase."""
     old, new = (list(WORD.finditer(side)) for side in (text, rewrite))
-    keys = ([word[0].lower().replace("'", "") for word in side] for side in (old, new))
+    before, after = ([word[0].lower().replace("'", "") for word in side] for side in (old, new))
     changes = [
-        c for c in SequenceMatcher(None, *keys, autojunk=False).get_opcodes() if c[0] != "equal"
+        c
+        for c in SequenceMatcher(None, before, after, autojunk=False).get_opcodes()
+        if c[0] != "equal"
     ]
     if len(changes) > _MAX_EDITS or not all(
         0 < j - i <= _MAX_WORDS and m - k <= _MAX_WORDS for _, i, j, k, m in changes

@@ -40,9 +40,9 @@ def test_sentence_that_a_model_cannot_read_whole_gets_no_candidate(infiller):
 
 
 def test_t5_never_loses_characters_that_its_tokenizer_lacks():
-    (found,) = T5Rewriter().infill([Masked("Set the damn flag to {on} 🙂 now.")])
-    assert not any("<unk>" in text or "on} " in text.replace("{on}", "") for text in found)
-    assert all("{" in text and "🙂" in text for text in found)
+    (found,) = T5Rewriter(candidates=30).infill([Masked("The damn 東京 office is closed.")])
+    assert found
+    assert all("東京" in text for text in found)
 
 
 def test_sentence_cannot_make_the_small_llm_write_outside_its_masks():

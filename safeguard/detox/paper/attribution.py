@@ -45,7 +45,9 @@ def decompx(model: Any, ids: Tensor) -> tuple[Tensor, Tensor]:
             )
             chunk = max(1, _PAIRS // ids.numel())
             for some, ratio in zip(
-                parts.split(chunk, 1), seen.ratio[:, rows].split(chunk, 1), strict=True
+                torch.split(parts, chunk, 1),
+                torch.split(seen.ratio[:, rows], chunk, 1),
+                strict=True,
             ):
                 some += _feed_forward(layer, some, ratio)
             parts = _normalise(layer.output.LayerNorm, parts, seen.output_scale[:, rows])
@@ -131,7 +133,7 @@ def _attend_first(layer: Any, attention: Tensor, embedded: Tensor) -> Tensor:
 
 def _attend(layer: Any, attention: Tensor, parts: Tensor) -> Tensor:
     value, dense = layer.attention.self.value, layer.attention.output.dense
-    values = linear(parts, value.weight).unflatten(-1, (attention.shape[1], -1))
+    values = torch.unflatten(linear(parts, value.weight), -1, (attention.shape[1], -1))
     mixed = torch.einsum("bhij,bjkhc->bikhc", attention, values).flatten(-2)
     return _share(linear(mixed, dense.weight).add_(parts[:, : mixed.shape[1]]), dense(value.bias))
 

@@ -94,7 +94,8 @@ class Explainer:
         by_length = defaultdict(list)
         for ids in sorted(windows):
             by_length[len(ids)].append(ids)
-        model, target, scored = self.classifier.model, self.target, {}
+        model, target = self.classifier.model, self.target
+        scored: dict[tuple[int, ...], Any] = {}
         for length, rows in by_length.items():
             size = max(1, 1024 // length ** (2 if self.method == "decompx" else 1))
             for start in range(0, len(rows), size):

@@ -72,6 +72,6 @@ def perplexities(name: str, texts: Sequence[str], precision: Precision = "fast")
             loss = torch.nn.functional.cross_entropy(
                 (states @ head.T).float(), targets, reduction="none"
             )
-        for i, part in zip(group, loss.split([len(row) for row in rows]), strict=True):
+        for i, part in zip(group, torch.split(loss, [len(row) for row in rows]), strict=True):
             losses[windows[i][0]] += part.tolist()
     return [float(torch.tensor(losses[text]).mean().exp()) for text in texts]

@@ -91,6 +91,6 @@ def _decode(tokenizer: Any, ids: list[int], unknown: Sequence[str]) -> str:
         [i for i in ids if i not in dropped], clean_up_tokenization_spaces=False
     )
     first, *rest = text.split(tokenizer.unk_token)
-    if rest and len(rest) != len(unknown):
-        return ""  # There is no telling which is which.
-    return first + "".join(old + after for old, after in zip(unknown, rest, strict=False))
+    if len(rest) != len(unknown):
+        return ""  # Some were lost or made up, and there is no telling which.
+    return first + "".join(old + after for old, after in zip(unknown, rest, strict=True))
