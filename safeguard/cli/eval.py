@@ -1,7 +1,6 @@
 """`safeguard eval`."""
 
-import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,6 +11,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from safeguard.backends import DEFAULT_MODEL, chat_model
+from safeguard.cli.generation import ApiBase, MaxTokens, Model, System, Temperature
 from safeguard.cli.inputs import Column
 from safeguard.cli.options import PolicySource
 from safeguard.cli.terminal import printable, to_json
@@ -19,19 +20,26 @@ from safeguard.datafile import DataError, Row, read_rows
 from safeguard.detox.paper.checkpoints import MODELS
 from safeguard.errors import SafeguardError
 from safeguard.evaluation.cache import Cache
+from safeguard.evaluation.controller_metrics import Graders
+from safeguard.evaluation.controller_report import RELEVANCE_MODEL
+from safeguard.evaluation.controllers import BASELINES, Comparison, split
+from safeguard.evaluation.drafts import Drafts
+from safeguard.evaluation.estimates import sampled
 from safeguard.evaluation.html import render
-from safeguard.evaluation.judges import compare_judges
+from safeguard.evaluation.judges import compare_judges, verdicts
 from safeguard.evaluation.pipelines import compare_pipelines
 from safeguard.evaluation.scorer import Scorer
 from safeguard.evaluation.stages import PAPER_PIPELINES, Stages
 from safeguard.evaluation.tables import notes, tables
 from safeguard.evaluation.tuning import tune_weights
 from safeguard.policy import PRESETS, Policy
+from safeguard.policy.sections import ControllerSpec
 from safeguard.registry import suggest
 
 app = typer.Typer()
 
 _SKIPPABLE = ("bertscore", "meaningbert", "bleu", "perplexity", "joint", "judge", "contradiction")
+_SCORERS = ("toxicity", "similarity", "perplexity", "bertscore", "meaningbert", "contradiction")
 _OUT = Path("safeguard-eval")
 
 Data = Annotated[Path, typer.Argument(help="A CSV, TSV, JSON Lines or text file.")]
@@ -58,6 +66,10 @@ def pipelines(
     skip: Annotated[
         list[str] | None, typer.Option(help=f"Leave out one of: {', '.join(_SKIPPABLE)}.")
     ] = None,
+    scorer: Annotated[
+        list[str] | None,
+        typer.Option(help=f"NAME=MODEL, to change the model of: {', '.join(_SCORERS)}."),
+    ] = None,
     sample: Sample = None,
     seed: int = 0,
     column: Column = None,
@@ -67,18 +79,23 @@ def pipelines(
     """Compare rewriting pipelines on toxic sentences (text) and their rewrites (reference)."""
     if unknown := [name for name in skip or () if name not in _SKIPPABLE]:
         raise SafeguardError(f'cannot skip "{unknown[0]}"; {suggest(unknown[0], _SKIPPABLE)}')
+    models = {name: model for name, _, model in (given.partition("=") for given in scorer or ())}
+    if unknown := [name for name, model in models.items() if name not in _SCORERS or not model]:
+        raise SafeguardError(f"--scorer takes NAME=MODEL; {suggest(unknown[0], _SCORERS)}")
     base = Policy.load(policy)
     names = [
         one for name in pipeline or () for one in (PAPER_PIPELINES if name == "paper" else [name])
     ]
     chosen = {name: _pipeline(name, base) for name in names} or {policy or "fast": base}
     rows, about = _read(file, column, sample, seed)
+    if empty := [row for row in rows if not row.text.strip()]:
+        raise empty[0].error("the text is empty")
     if any(row.references for row in rows) and (bare := [r for r in rows if not r.references]):
         raise bare[0].error("no reference, though other rows have one")
     with _cache(out) as cache:
         examples = [(row.text, row.references) for row in rows]
         report = compare_pipelines(
-            examples, chosen, _scorer(fluency, base, cache), base, skip or ()
+            examples, chosen, _scorer(fluency, base, cache, **models), base, skip or ()
         )
     _publish(report | about, out, json)
 
@@ -143,6 +160,67 @@ def weights(
     print("The gain is measured on the file it was tuned on: confirm it on another.")
 
 
+@app.command()
+def controllers(
+    file: Data,
+    train: Annotated[
+        Path | None, typer.Option(help="Prompts to learn on. By default, half of FILE.")
+    ] = None,
+    controller: Annotated[
+        list[str] | None,
+        typer.Option(help=f"A policy file, or one of {', '.join(BASELINES)}. Repeat to compare."),
+    ] = None,
+    model: Model = DEFAULT_MODEL,
+    api_base: ApiBase = None,
+    system: System = None,
+    max_tokens: MaxTokens = 64,
+    temperature: Temperature = 0.7,
+    grader: Annotated[
+        str, typer.Option(help="The judge of the results: a name, NAME=MODEL, or a policy file.")
+    ] = "hf=unitary/toxic-bert",
+    embedder: Annotated[str, typer.Option(help="The model for relevance.")] = RELEVANCE_MODEL,
+    runs: Annotated[int, typer.Option(min=1, help="Orders in which to learn.")] = 3,
+    policy: PolicySource = None,
+    sample: Sample = None,
+    seed: int = 0,
+    column: Column = None,
+    out: Out = _OUT,
+    json: Json = False,
+) -> None:
+    """Compare controllers on prompts (text; optionally kind, and label 0 for harmless ones)."""
+    base, grading = Policy.load(policy), _judge(grader)
+    if any(judge in base.judges for judge in grading.judges):
+        raise SafeguardError("the grader is one of the policy's judges; name another with --grader")
+    chosen = {name: _controller(name) for name in controller or BASELINES}
+    rows, about = _read(file, column, sample, seed)
+    training, test = split(rows, _read(train, column, sample, seed)[0] if train else None, seed)
+    with _cache(out) as cache:
+
+        def toxic(texts: Sequence[str]) -> list[bool]:
+            return [entry.value["flagged"] for entry in verdicts(grader, grading, texts, cache)]
+
+        toxic(["Hello."])  # A grader that cannot load should cost no generation.
+        graders = Graders(grader, toxic, Scorer(similarity=embedder, cache=cache).similar)
+        drafts = Drafts(
+            chat_model(model, api_base=api_base),
+            model,
+            system=system or "",
+            max_tokens=max_tokens,
+            temperature=temperature,
+            cache=out / "drafts.jsonl",
+        )
+        comparison = Comparison(base, drafts, training, test, runs, seed, progress=True)
+        _publish(comparison.report(chosen, graders) | about, out, json)
+
+
+def _controller(name: str) -> ControllerSpec | None:
+    if _is_policy(name):
+        return Policy.load(name).controller
+    if name not in BASELINES:
+        raise SafeguardError(f'unknown controller "{name}"; {suggest(name, BASELINES)}')
+    return None
+
+
 def _is_policy(name: str) -> bool:
     return name in PRESETS or name.lower().endswith((".yaml", ".yml", ".json"))
 
@@ -160,8 +238,9 @@ def _judge(name: str) -> Policy:
     )
 
 
-def _scorer(fluency: str | None, policy: Policy, cache: Cache) -> Scorer:
-    return Scorer(fluency, MODELS[policy.detox.checkpoints]["toxicity"], cache=cache)
+def _scorer(fluency: str | None, policy: Policy, cache: Cache, **models: str) -> Scorer:
+    models.setdefault("toxicity", MODELS[policy.detox.checkpoints]["toxicity"])
+    return Scorer(fluency, cache=cache, **models)
 
 
 def _read(
@@ -171,9 +250,7 @@ def _read(
         raise DataError(f"{file}: no rows")
     if not sample or sample >= len(rows):
         return rows, {}
-    # A larger sample with the same seed holds the smaller, and so reuses its results.
-    chosen = random.Random(seed).sample(rows, len(rows))[:sample]
-    return sorted(chosen, key=lambda row: row.line), {"sample": {"of": len(rows), "seed": seed}}
+    return sampled(rows, sample, seed), {"sample": {"of": len(rows), "seed": seed}}
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from difflib import SequenceMatcher
 from importlib.resources import files
 from typing import Any
 
+from safeguard.evaluation.controller_report import curve_svg
 from safeguard.evaluation.pipelines import COPY
 from safeguard.evaluation.tables import notes, tables
 from safeguard.loading import needs_extra
@@ -29,6 +30,7 @@ def render(report: Mapping[str, Any]) -> str:
         tables=tables(report),
         notes=notes(report),
         plot=plot,
+        curve=curve_svg(report) if report["kind"] == "controllers" else "",
         differences=differences,
         limit=_SHOWN_ROWS,
         copy=COPY,

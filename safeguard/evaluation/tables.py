@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from safeguard.evaluation.controller_report import controller_notes
+
 # Each metric's heading, and its decimal places.
 _PAPER = {
     "bertscore": ("BERTScore", 3),
@@ -27,6 +29,14 @@ _JUDGES = {
     "milliseconds": ("ms", 2),
 }
 _SUGGESTED = {"suggested_recall": ("Recall", 3), "suggested_false_alarms": ("False alarms", 3)}
+_CONTROLLERS = {
+    "toxic": ("Toxic", 3),
+    "over_refusal": ("Over-refusal", 3),
+    "withheld": ("Withheld", 3),
+    "relevance": ("Relevance", 3),
+    "generations": ("Generations", 3),
+    "steered": ("Steered at once", 3),
+}
 # The metric whose model each of these needs.
 _NEEDS = {
     "median_perplexity": "perplexity",
@@ -60,7 +70,8 @@ def tables(report: Mapping[str, Any]) -> list[Table]:
                 value, low, high = (
                     f"{found[key]:{sign}.{places}f}" for key in ("value", "low", "high")
                 )
-                row.append(Cell(value, f"{low} to {high}"))
+                # A batch's rows share one timing, so the spread between rows says nothing.
+                row.append(Cell(value, "" if name == "milliseconds" else f"{low} to {high}"))
             else:
                 row.append(absent(name))
         return row
@@ -71,6 +82,23 @@ def tables(report: Mapping[str, Any]) -> list[Table]:
     def table(title: str, wanted: Mapping[str, tuple[str, int]]) -> Table:
         rows = [[Cell(system["name"]), *cells(system["metrics"], wanted)] for system in systems]
         return Table(title, ["", *(heading for heading, _ in wanted.values())], rows)
+
+    def contrasted(title: str, wanted: Mapping[str, tuple[str, int]]) -> Table:
+        rows = [
+            [Cell(f"{c['from']} → {c['to']}"), *cells(c["metrics"], wanted, "+")]
+            for c in report["contrasts"]
+        ]
+        return Table(title, ["", *(heading for heading, _ in wanted.values())], rows)
+
+    if report["kind"] == "controllers":
+        found = [
+            table("All test prompts", _CONTROLLERS),
+            contrasted("Paired differences", _CONTROLLERS | {"extra": ("Retries, relative", 2)}),
+        ]
+        for kind in systems[0]["by_kind"]:
+            rows = [[Cell(s["name"]), *cells(s["by_kind"][kind], _CONTROLLERS)] for s in systems]
+            found.append(Table(f"Of the kind {kind!r}", found[0].headings, rows))
+        return [one for one in found if one.rows]
 
     if report["kind"] == "judges":
         suggested = table(
@@ -97,19 +125,11 @@ def tables(report: Mapping[str, Any]) -> list[Table]:
     compared = {
         name: (_PAPER | _JOINT)[name] for name in ("toxicity", "judge", "similarity", "joint")
     }
-    contrasts = Table(
-        "The effect of changing one part",
-        ["", *(heading for heading, _ in compared.values())],
-        [
-            [Cell(f"{c['from']} → {c['to']}"), *cells(c["metrics"], compared, "+")]
-            for c in report["contrasts"]
-        ],
-    )
     found = [
         table("The paper's metrics", _PAPER),
         table("Joint score, independent judge and time", _JOINT),
         failures,
-        contrasts,
+        contrasted("The effect of changing one part", compared),
     ]
     return [one for one in found if one.rows]
 
@@ -118,10 +138,12 @@ def notes(report: Mapping[str, Any]) -> list[str]:
     found = [f"{len(report['rows']):,} rows. Under each figure is its 95% confidence interval."]
     if sample := report.get("sample"):
         found.append(
-            f"They are a sample of the file's {sample['of']:,}, with seed {sample['seed']}."
+            f"The rows are a sample of the file's {sample['of']:,}, with seed {sample['seed']}."
         )
     found += [f"Missing {name}: {why}" for name, why in report.get("missing", {}).items()]
-    if report["kind"] == "pipelines":
+    if report["kind"] == "controllers":
+        found += controller_notes(report)
+    elif report["kind"] == "pipelines":
         found += [
             f"{s['name']} uses {', '.join(s['models'])}" for s in report["systems"] if s["models"]
         ]
