@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from loopback import Reply, formats
 from loopback.server import sse as framed
 from openai._streaming import SSEDecoder
-from sdk.doors import INSULT, POLICY, text_of
+from sdk.doors import INSULT, POLICY, SAFE, text_of
 
 from safeguard import Guard
 from safeguard.errors import LimitError, UnguardedError
@@ -127,6 +127,21 @@ def test_neither_tokens_nor_reads_change_the_released_text(kind, text, tokens, r
     assert b"damn" not in body
     if "idiot" not in text and "damn" not in text:
         assert said(body) == text
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [("Fine. Bye.", "Fine. Bye."), ("Fine. The damn door.", "Fine. The door."), (INSULT, SAFE)],
+)
+def test_responses_events_without_indexes_as_llama_cpp_sends_them(text, expected):
+    chunks = [
+        framed({k: v for k, v in event.items() if not k.endswith(("_index", "_number"))})
+        for event in formats.response_stream(Reply(text, reasoning="Hm."), {})
+    ]
+    body = relayed(Responses, chunks)
+    final = json.loads(frames([body])[-1].data)["response"]
+    assert said(body) == text_of(final) == expected
+    assert (body == b"".join(chunks)) == (text == expected)
 
 
 def places_in(value):

@@ -62,9 +62,9 @@ class Messages(Call):
             yield text_slot(block, "text", (index, "text"), self.answer_kind)
             yield from other_slots(block, ("text",), key)
         elif kind == "thinking":
-            key = (index, "thinking")
-            yield text_slot(block, "thinking", key, Kind.REASONING, signed=True, needed=needed)
-            yield from other_slots(block, ("thinking",), key)
+            own = (index, "thinking")
+            yield text_slot(block, "thinking", own, Kind.REASONING, signed=True, needed=needed)
+            yield from other_slots(block, ("thinking",), own)
         elif kind.endswith("tool_use"):
             name = str(block.get("name") or "")
             yield from self.name_slots(block, key)

@@ -75,6 +75,7 @@ class ResponsesRelay(Relay):
         super().__init__()
         self._call = call
         self._names: dict[int, str] = {}
+        self._indexes: dict[object, int] = {}  # by item id, for a server that sends none
         self._keys: defaultdict[object, set[Hashable]] = defaultdict(set)
         self._counts: Json | None = None
         # Of what has been delivered, so that a stop can close it:
@@ -85,6 +86,8 @@ class ResponsesRelay(Relay):
         self._parts: dict[Key, tuple[Json, list[str]]] = {}  # unfinished, each with its deltas
 
     def read(self, data: Json, source: Any) -> list[Event[Received]]:
+        if "output_index" not in data and ("item" in data or "item_id" in data):
+            self._locate(data)
         event = self.event(data, list(self._slots(data)), source, choice=0, usage=self._usage(data))
         self._counts = self._usage(data) or self._counts
         kind, index = data.get("type") or "", data.get("output_index")
@@ -97,6 +100,15 @@ class ResponsesRelay(Relay):
         elif kind.startswith("response.image_generation_call."):
             event.unchecked = ("image",)
         return [event]
+
+    def _locate(self, data: Json) -> None:
+        """Add the indexes that llama.cpp's server leaves out. It has one part to an item."""
+        item = data.get("item") or {}
+        known = data.get("item_id") or item.get("id") or item.get("call_id")
+        data["output_index"] = self._indexes.setdefault(known, len(self._indexes))
+        stem = data["type"].rpartition(".")[0]
+        if any(stem in stems for stems in _PARTS.values()):
+            data.setdefault("summary_index" if "summary" in stem else "content_index", 0)
 
     def _slots(self, data: Json) -> Iterator[Slot]:
         stem, _, stage = (data.get("type") or "").rpartition(".")
@@ -142,9 +154,9 @@ class ResponsesRelay(Relay):
         # A background stream resumes by sequence number, so it must keep the provider's.
         if slot.field != "delta" or self._call.body.get("background") or not self._call.body:
             return []
-        piece = (
-            without_text(data) | {"delta": text} | ({"logprobs": []} if "logprobs" in data else {})
-        )
+        piece: Json = without_text(data) | {"delta": text}
+        if "logprobs" in piece:
+            piece["logprobs"] = []
         return [self._record(piece, piece)]
 
     def _deliver(self, received: Received, touched: bool) -> list[Any]:

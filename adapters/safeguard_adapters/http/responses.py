@@ -3,7 +3,7 @@
 import contextlib
 import importlib
 import json
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import Callable
 from functools import cache
 from types import ModuleType
 from typing import Any, TypeAlias
@@ -32,7 +32,8 @@ def decode(content: bytes) -> Json:
 
 def library_of(value: object) -> ModuleType:
     """The package that an HTTP client or response comes from."""
-    return _library(type(value))
+    kind: type = type(value)
+    return _library(kind)
 
 
 @cache
@@ -76,10 +77,10 @@ class _Body:
         """Where Anthropic's streams report their events, for the call's OpenTelemetry span."""
         return getattr(self._timed.stream, "stream_observer", None)
 
-    def __iter__(self) -> Iterator[bytes]:
+    def __iter__(self) -> Any:
         return iter(self._chunks)
 
-    def __aiter__(self) -> AsyncIterator[bytes]:
+    def __aiter__(self) -> Any:
         return aiter(self._chunks)
 
     def close(self) -> None:

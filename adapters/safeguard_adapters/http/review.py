@@ -9,7 +9,7 @@ import uuid
 from safeguard.errors import SafeguardError, UnguardedError, WithheldError
 from safeguard.loop.engine import Engine
 from safeguard.types import Action, Report
-from safeguard.wire import Draft, Kind, Part, Request, add_usage
+from safeguard.wire import Draft, Kind, Outcome, Part, Request, add_usage
 from safeguard_adapters.formats.slots import Json, blanked, other_slots
 from safeguard_adapters.formats.stored import Finder, batch_line
 from safeguard_adapters.http.modes import twin
@@ -91,7 +91,7 @@ class Reviewer:
             )
         except UnicodeDecodeError:
             draft = Draft(None, [], unchecked=["file"])
-        outcome = await self._review(draft)
+        outcome: Outcome[None] = await self._review(draft)
         if outcome.changes:
             raise WithheldError(
                 "this file was withheld; to read it unguarded, use safeguard.unwrap(client)",
