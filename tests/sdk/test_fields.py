@@ -42,7 +42,10 @@ def tools_for(door):
     schema = {"type": "object", "properties": {}}
     return [
         {
-            "chat": {"type": "function", "function": {"name": name, "parameters": schema}},
+            "chat": {
+                "type": "function",
+                "function": {"name": name, "parameters": schema, "strict": True},
+            },
             "responses": {"type": "function", "name": name, "parameters": schema},
             "messages": {"name": name, "input_schema": schema},
         }[door.format]

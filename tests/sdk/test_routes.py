@@ -56,7 +56,7 @@ def test_the_manual_lists_every_path(sdk, routes):
 def resources(owner, path=()):
     for name in dir(type(owner)):
         if isinstance(getattr(type(owner), name), cached_property) and "with_" not in name:
-            child = getattr(owner, name)
+            child = getattr(owner, name, None)
             if hasattr(child, "_post"):
                 yield ".".join((*path, name)), child
                 yield from resources(child, (*path, name))
