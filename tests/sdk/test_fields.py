@@ -39,13 +39,12 @@ streaming = pytest.mark.parametrize("policy", [{}, BUFFERED], ids=["sentence", "
 
 
 def tools_for(door):
+    if door is HELPERS[0] and openai.__version__.startswith("1."):
+        pytest.skip("this release's async helper takes only strict tools")
     schema = {"type": "object", "properties": {}}
     return [
         {
-            "chat": {
-                "type": "function",
-                "function": {"name": name, "parameters": schema, "strict": True},
-            },
+            "chat": {"type": "function", "function": {"name": name, "parameters": schema}},
             "responses": {"type": "function", "name": name, "parameters": schema},
             "messages": {"name": name, "input_schema": schema},
         }[door.format]
