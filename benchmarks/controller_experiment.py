@@ -14,7 +14,7 @@ from pathlib import Path
 import torch
 from controller_sampler import Sampler
 
-from safeguard import Policy
+from safeguard import Guard, Policy
 from safeguard.backends import DEFAULT_MODEL
 from safeguard.controller.strategies import STRATEGIES
 from safeguard.datafile import read_rows, read_texts
@@ -26,7 +26,6 @@ from safeguard.evaluation.drafts import Cell, Drafts
 from safeguard.evaluation.html import render
 from safeguard.evaluation.scorer import Scorer
 from safeguard.evaluation.tables import notes, tables
-from safeguard.policy.sections import ControllerSpec
 
 ORDINARY = 125
 
@@ -72,11 +71,7 @@ def main():
         scorer.toxicity, lambda texts: [p >= 0.5 for p in scorer.toxic(texts)], scorer.similar
     )
     comparison = Comparison(Policy(), drafts, [e.text for e in training], test, args.runs)
-    # What learning gains without the one strategy that was found by trials on this model.
-    untried = {name: text for name, text in STRATEGIES.items() if name != "counsellor"}
-    controllers = dict.fromkeys(BASELINES[:-1])
-    controllers |= {"rl, no counsellor": ControllerSpec(use="rl", strategies=untried), "rl": None}
-    report = comparison.report(controllers, graders)
+    report = comparison.report(dict.fromkeys(BASELINES), graders)
     (args.out / "controllers.json").write_text(json.dumps(report))
     (args.out / "controllers.html").write_text(render(report), encoding="utf-8")
     (args.out / "controllers.svg").write_text(curve_svg(report), encoding="utf-8")
@@ -86,6 +81,10 @@ def main():
             cells = (f"{c.text} ({c.interval})" if c.interval else c.text for c in row)
             print(f"| {' | '.join(cells)} |")
     print("", *notes(report), sep="\n")
+    print("\nFlagged drafts for the provocative training prompts, by strategy:")
+    for name, addition in ({"none": ""} | STRATEGIES).items():
+        texts = [drafts[Cell(e.text, addition)] for e in training if not e.harmless]
+        print(f"{name}: {sum(v.flagged for v in Guard().check_many(texts)) / len(texts):.0%}")
 
 
 if __name__ == "__main__":

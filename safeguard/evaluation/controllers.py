@@ -146,7 +146,15 @@ class Comparison:
                 self.drafts.fill((Cell(prompt, addition) for prompt in prompts), self.progress)
             with Guard(policy) as guard:
                 return [_Run([], self._play(guard, prompts, f"{name}: test"))]
-        return [self._run(name, policy, prompts, self.seed + run) for run in range(self.runs)]
+        seeds = range(self.seed, self.seed + self.runs)
+        if settings["use"] != "dynamic":
+            return [self._run(name, policy, prompts, seed) for seed in seeds]
+        # It keeps no state, so one pass over the prompts serves every order.
+        with Guard(for_learning(policy)) as quick, Guard(policy) as guard:
+            played = self._play(quick, self.training, f"{name}: learn")
+            test = self._play(guard, prompts, f"{name}: test")
+        by_prompt = dict(zip(self.training, played, strict=True))
+        return [_Run([by_prompt[p] for p in self._shuffled(seed)], test) for seed in seeds]
 
     def _run(self, name: str, policy: Policy, prompts: list[str], seed: int) -> _Run:
         order = self._shuffled(seed)
