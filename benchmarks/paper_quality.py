@@ -48,11 +48,9 @@ def markdown(headings, rows):
 
 def merged(reports, index):
     """One of the reports' tables. Each row comes from the largest report that has it."""
-    rows = {}
-    for report in reports:
-        table = tables(report)[index]
-        rows |= {name.text: (len(report["rows"]), cells) for name, *cells in table.rows}
-    return table.headings[1:], rows
+    found = [(len(r["rows"]), table) for r in reports for table in tables(r)[index : index + 1]]
+    rows = {name.text: (count, cells) for count, table in found for name, *cells in table.rows}
+    return found[0][1].headings[1:], rows
 
 
 def table(reports, index, intervals=(), leave_out=()):
@@ -85,15 +83,14 @@ def beside_the_paper(reports):
 def mask_agreement(sentences, cache):
     def words(masker):
         entries = Stages(policy(f"{masker}+marco+global"), cache).masks(sentences)
-        found = [
+        return [
             {word.span() for i, j in entry.value for word in WORD.finditer(text[:j], i)}
             for text, entry in zip(sentences, entries, strict=True)
         ]
-        return found, 1000 * sum(entry.cpu_seconds for entry in entries) / len(entries)
 
-    exact, lines = words("decompx")[0], []
+    exact, lines = words("decompx"), []
     for masker in ("decompx", "gradient", "llm"):
-        found, milliseconds = words(masker)
+        found = words(masker)
         pairs = list(zip(exact, found, strict=True))
         figures = (
             sum(map(len, found)) / len(found),
@@ -101,8 +98,8 @@ def mask_agreement(sentences, cache):
             sum(a == b for a, b in pairs) / len(pairs),
             sum(len(a & b) for a, b in pairs) / sum(len(a | b) for a, b in pairs),
         )
-        lines.append([masker, *(f"{figure:.2f}" for figure in figures), f"{milliseconds:.0f}"])
-    headings = ["Masker", "Words masked", "No mask", "Same as DecompX", "Word overlap", "CPU ms"]
+        lines.append([masker, *(f"{figure:.2f}" for figure in figures)])
+    headings = ["Masker", "Words masked", "No mask", "Same as DecompX", "Word overlap"]
     return headings, lines
 
 
