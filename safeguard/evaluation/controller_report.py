@@ -60,7 +60,7 @@ def curve_svg(report: Mapping[str, Any]) -> str:
             f'<rect x="-64" y="-14" width="{width}" height="{height}" fill="white"/>',
             *marks,
             f'<text x="{_WIDTH / 2}" y="{_HEIGHT + 40}">Training prompts seen</text>',
-            f'<text transform="translate(-48 {_HEIGHT / 2}) rotate(-90)">First drafts flagged</text>',
+            f'<text transform="rotate(-90)" x="{-_HEIGHT / 2}" y="-48">Flagged at first</text>',
             "</svg>\n",
         ]
     )
