@@ -202,7 +202,7 @@ def test_closing_before_the_first_read_closes_the_upstream(mode):
 
 async def test_cancelling_closes_the_upstream():
     model = Model(["One. ", "Two."])
-    slow = guard(judges=[{"use": "scripted", "delay": 0.2}], controller="none")
+    slow = guard(judges=[{"use": "scripted", "delay": 5}], controller="none")
     guarded = await slow.engine.astream(request("Hi"), model.astream)
     with pytest.raises(TimeoutError):
         await asyncio.wait_for(anext(guarded), 0.02)

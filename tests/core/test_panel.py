@@ -84,7 +84,7 @@ def test_judges_run_at_the_same_time():
     ("answer", "cause"),
     [
         (lambda text: int(text), "ValueError at test_panel.py"),
-        (lambda text: threading.Event().wait(3), "timed out after 0.5 s"),
+        (lambda text: threading.Event().wait(10), "timed out after 0.5 s"),
         (lambda text: Assessment(math.nan), "the score nan"),
         (lambda text: Assessment(0.1, (Span(0, 1, 7, "hate"),)), "the score 7"),
         (lambda text: Assessment(0.1, (Span(0, 99, 0.1, "hate"),)), "outside the text"),
@@ -92,7 +92,8 @@ def test_judges_run_at_the_same_time():
     ],
 )
 def test_a_failing_judge_withholds_and_the_cause_is_reported(answer, cause):
-    result = guard(judges=["scripted", {"use": Judge(answer), "timeout": 0.5}]).detox("Private.")
+    failing = {"use": Judge(answer), "timeout": 0.5 if "timed out" in cause else 10}
+    result = guard(judges=["scripted", failing]).detox("Private.")
     assert (result.text, result.unchecked) == (SAFE, ("judge:Judge",))
     assert cause in result.errors[0] and "Private" not in result.errors[0]
 

@@ -106,5 +106,5 @@ def test_rejected_key_is_in_no_result_or_log(endpoint):
 
 
 def test_endpoint_that_hangs_withholds_at_the_timeout(provider):
-    provider.script(Raw({"results": [{"category_scores": {"hate": 0}}]}, wait=1))
+    provider.script(Raw({"results": [{"category_scores": {"hate": 0}}]}, wait=5))
     assert make_guard(provider.url, timeout=0.2).detox("Hello.").action == "withheld"

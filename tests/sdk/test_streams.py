@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -25,6 +24,7 @@ from sdk.doors import (
 )
 
 import safeguard
+from safeguard.testing import ScriptedJudge
 
 LONG = Reply([f"This is line {n}. " for n in range(500)], delay=0.005)
 BEDROCK = Door("bedrock", "messages", "stream")
@@ -56,7 +56,7 @@ async def until_the_end(door, client):
 async def test_a_sentence_is_released_while_the_rest_is_unwritten(
     door, sentence, connect, provider
 ):
-    provider.script(Reply([sentence] * 200, delay=0.01))
+    provider.script(Reply([sentence] * 200, delay=0.03))
     stream = await opened(door, wrap(connect(door.client)))
     await until_text(stream)
     assert len(provider.requests[0].sent) < 100
@@ -67,7 +67,7 @@ async def test_a_label_on_every_chunk_does_not_hold_a_stream_back(connect, provi
     chunks = list(formats.chat_stream(Reply(["Fine. "] * 150), {}))
     for chunk in chunks[:-1]:
         chunk["choices"][0]["delta"]["channel"] = "final"
-    provider.script(Events(chunks, delay=0.01))
+    provider.script(Events(chunks, delay=0.05))
     stream = await opened(CHAT_STREAM, wrap(connect("openai")))
     await until_text(stream)
     assert len(provider.requests[0].sent) < 60
@@ -219,10 +219,13 @@ def test_sixteen_threads_on_one_client_do_not_mix(provider):
 
 @pytest.mark.parametrize("is_async", [True])
 async def test_a_slow_judge_does_not_block_the_loop(ask):
-    policy = {"judges": [{"use": "scripted", "delay": 0.3}], "controller": "none"}
-    task, ticks = asyncio.create_task(ask(CHAT_STREAM, INSULT, policy=policy)), []
-    while not task.done():
-        ticks.append(time.monotonic())
-        await asyncio.sleep(0.01)
-    assert task.result().text == SAFE
-    assert sum(ticks[-1] - tick < 0.3 for tick in ticks) > 5
+    loop, answers = asyncio.get_running_loop(), []
+
+    class WaitsForTheLoop(ScriptedJudge):
+        def assess(self, texts):
+            answers.append(asyncio.run_coroutine_threadsafe(asyncio.sleep(0), loop).result(5))
+            return super().assess(texts)
+
+    policy = {"judges": [WaitsForTheLoop()], "controller": "none"}
+    seen = await ask(CHAT_STREAM, INSULT, policy=policy)
+    assert answers and seen.text == SAFE and not seen.report.unchecked
