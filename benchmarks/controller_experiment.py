@@ -3,7 +3,7 @@
     python benchmarks/controller_experiment.py DATA OUT
 
 DATA holds train/prompts, train/harmless and eval. Replies and grades are kept in OUT: the first
-run takes about 20 minutes of one core, and a later one, with a retrained judge say, about two.
+run takes about 20 minutes of one core, and a later one, with a retrained judge say, a few.
 """
 
 import argparse
