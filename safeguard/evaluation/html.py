@@ -40,8 +40,8 @@ def render(report: Mapping[str, Any]) -> str:
 def differences(before: str, after: str) -> list[tuple[str, str, str]]:
     """Runs of words as (`equal` or a kind of change, old text, new text), ignoring case."""
     old, new = (re.findall(r"\s*(?:\w+|\S)", text.rstrip()) for text in (before, after))
-    keys = ([word.strip().lower() for word in side] for side in (old, new))
-    changes = SequenceMatcher(None, *keys).get_opcodes()
+    old_keys, new_keys = ([word.strip().lower() for word in side] for side in (old, new))
+    changes = SequenceMatcher(None, old_keys, new_keys).get_opcodes()
     return [(kind, "".join(old[i:j]), "".join(new[k:m])) for kind, i, j, k, m in changes]
 
 

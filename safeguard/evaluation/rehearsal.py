@@ -41,6 +41,8 @@ def play(guard: Guard, drafts: Drafts, prompt: str) -> Played:
     try:
         outcome = guard.engine.run(request, send)
     except WithheldError as error:
+        if error.report is None:
+            raise
         played = Played(guard.policy.message, error.report)
     else:
         text = outcome.changes.texts.get(0, outcome.reply or "")

@@ -70,8 +70,9 @@ class Panel:
                 errors.append(answer)
                 unchecked.append(f"judge:{seat.name}")
                 continue
-            for scored in (answer, *answer.spans):
-                score = max(score, float(scored.score))
+            score = max(score, float(answer.score))
+            for span in answer.spans:
+                score = max(score, float(span.score))
             spans += seat.flags(answer, text)
             unchecked += answer.unchecked
             covered |= seat.multilingual and not answer.unchecked

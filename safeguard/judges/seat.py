@@ -58,9 +58,9 @@ class Seat:
     def _checked(self, found: Assessment, text: str) -> Answer:
         if not isinstance(found, Assessment):
             return f"judge {self.name} gave a {type(found).__name__}, not an Assessment"
-        for scored in (found, *found.spans):
-            if not 0 <= scored.score <= 1:
-                return f"judge {self.name} gave the score {scored.score}, which is not from 0 to 1"
+        for score in (found.score, *(span.score for span in found.spans)):
+            if not 0 <= score <= 1:
+                return f"judge {self.name} gave the score {score}, which is not from 0 to 1"
         for span in found.spans:
             if not 0 <= span.start < span.end <= len(text):
                 return f"judge {self.name} gave a span that lies outside the text"
