@@ -1,11 +1,11 @@
 """Running async calls' judging and rewriting off the event loop, in batches where that pays."""
 
 import asyncio
+import contextlib
 import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import Future
 from dataclasses import replace
 from itertools import islice
 from typing import Any
@@ -17,7 +17,8 @@ from safeguard.workers import Workers, fork_safe
 
 _WAITING_THREADS = 256
 
-_Job = tuple[Judge | Rewrite, Future[Sequence[Any]]]
+_Job = tuple[Judge | Rewrite, asyncio.Future[Any]]
+_Result = tuple[asyncio.Future[Any], Sequence[Any] | BaseException]
 
 
 def _size(step: Judge | Rewrite) -> int:
@@ -52,18 +53,18 @@ class Dispatcher:
         if not self._slots.acquire(blocking=False):
             raise LimitError(f"more than limits.queue ({self._limit:,}) calls are waiting")
         try:
-            return await asyncio.wrap_future(self._submit(step, work))
+            return await self._submit(step, work)
         finally:
             self._slots.release()
 
-    def _submit(self, step: Step, work: Callable[[], Any]) -> Future[Any]:
+    def _submit(self, step: Step, work: Callable[[], Any]) -> asyncio.Future[Any]:
         if not isinstance(step, Judge | Rewrite) or not (
             self._judges_batch if isinstance(step, Judge) else self._pipelines_batch[step.using]
         ):
-            return self._waiting.submit(work)
+            return asyncio.wrap_future(self._waiting.submit(work))
         if _size(step) > BULKY:  # It goes alone, so that it delays no other.
-            return self._computing.submit(work)
-        future: Future[Any] = Future()
+            return asyncio.wrap_future(self._computing.submit(work))
+        future = asyncio.get_running_loop().create_future()
         self._jobs.append((step, future))
         self._batcher.submit(self._run_batches)
         return future
@@ -73,7 +74,7 @@ class Dispatcher:
         size = 0
         while self._jobs and size < BULKY:
             step, future = self._jobs.popleft()
-            if future.set_running_or_notify_cancel():
+            if not future.cancelled():
                 batches.setdefault(step.using, []).append((step, future))
                 size += _size(step)
         for jobs in batches.values():
@@ -85,16 +86,36 @@ class Dispatcher:
             answers = self._kit.perform(replace(jobs[0][0], texts=texts))
         except BaseException as error:
             if len(jobs) == 1:
-                return jobs[0][1].set_exception(error)
+                return _hand_over([(jobs[0][1], error)])
         else:
             if len(jobs) == 1 or not any(map(_failed, answers)):
                 found = iter(answers)
-                for step, future in jobs:
-                    future.set_result(list(islice(found, len(step.texts))))
-                return None
+                return _hand_over(
+                    (future, list(islice(found, len(step.texts)))) for step, future in jobs
+                )
         for job in jobs:  # One call's text must not fail the others.
             self._waiting.submit(self._run, [job])
         return None
+
+
+def _hand_over(results: Iterable[_Result]) -> None:
+    """Wake each event loop once: every waking costs this thread its turn at the interpreter."""
+    by_loop: dict[asyncio.AbstractEventLoop, list[_Result]] = {}
+    for result in results:
+        by_loop.setdefault(result[0].get_loop(), []).append(result)
+    for loop, share in by_loop.items():
+        with contextlib.suppress(RuntimeError):  # The loop has closed, so nobody is waiting.
+            loop.call_soon_threadsafe(_settle, share)
+
+
+def _settle(results: list[_Result]) -> None:
+    for future, result in results:
+        if future.cancelled():
+            continue
+        if isinstance(result, BaseException):
+            future.set_exception(result)
+        else:
+            future.set_result(result)
 
 
 def _failed(answer: object) -> bool:

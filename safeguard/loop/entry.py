@@ -1,7 +1,9 @@
 """Events that wait in the hold-back, and what they become as they leave."""
 
+from bisect import bisect_right
 from collections.abc import Hashable
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from typing import Any
 
 from safeguard.loop.lane import Lane
@@ -44,13 +46,17 @@ class Entry:
                 return claim.lane
         return None
 
-    def singly(self) -> list["Entry"]:
-        """A run's events, each with a claim of its own."""
-        entries, lane, end = [], self.claims[0].lane, self.claims[0].start
-        for event in self.events:
-            end += len(text := event.deltas[0].text)
-            entries.append(Entry([event], [Claim(lane, text, end)]))
-        return entries
+    def parted(self) -> list["Entry"]:
+        """A run in pieces: the first event that waits is alone, as all are in an edited lane."""
+        [claim], events = self.claims, self.events
+        lane, start = claim.lane, claim.start
+        at = list(accumulate([len(event.deltas[0].text) for event in events], initial=0))
+        ready = bisect_right(at, lane.cleared - start, lo=1) - 1
+        cuts = range(len(at)) if lane.patches else sorted({0, ready, ready + 1, len(events)})
+        return [
+            Entry(events[i:j], [Claim(lane, claim.text[at[i] : at[j]], start + at[j])])
+            for i, j in pairwise(cuts)
+        ]
 
     def emit(self) -> list[Emit[Any]]:
         """Let a cleared entry out. A run has to be unedited."""

@@ -185,7 +185,7 @@ class HoldBack:
             if self._stopped and not self._stopped.isdisjoint(entry.choices):
                 pass
             elif len(entry.events) > 1 and (waiting or entry.claims[0].lane.patches):
-                queue.extendleft(reversed(queue.popleft().singly()))
+                queue.extendleft(reversed(queue.popleft().parted()))
                 continue
             elif not waiting:
                 outbox.extend(entry.emit())

@@ -12,8 +12,8 @@ from safeguard_adapters.formats import Json
 MAX_BYTES = 64 * 2**20
 DONE = b"data: [DONE]\n\n"
 _FIELDS = (b"event:", b"id:", b"retry:", b":")
-# What a read usually holds: exactly one event.
-_ONE = re.compile(rb"(?:event:[ \w.]*\n)?data:(.*)\n\n")
+# An event as nearly every provider writes it, which need not be read line by line.
+_PLAIN = re.compile(rb"(?:event:[ \w.]*\n)?data:(.*)\n\n")
 
 
 def _check_size(size: int) -> None:
@@ -60,9 +60,21 @@ class Frames:
         self._size = 0
 
     def feed(self, chunk: bytes | None) -> list[Frame]:
-        fresh = not (self._raw or self._lines.rest)
-        if chunk and fresh and (one := _ONE.fullmatch(chunk)) and b"\r" not in chunk:
-            return [Frame(chunk, one[1].strip())]
+        if not chunk or b"\r" in chunk or len(chunk) > MAX_BYTES:
+            return self._by_line(chunk)
+        frames: list[Frame] = []
+        at, size = 0, len(chunk)
+        while at < size:
+            if not (self._raw or self._lines.rest) and (plain := _PLAIN.match(chunk, at)):
+                frames.append(Frame(plain[0], plain[1].strip()))
+                at = plain.end()
+            else:
+                end = size if (blank := chunk.find(b"\n\n", at)) < 0 else blank + 2
+                frames += self._by_line(chunk[at:end])
+                at = end
+        return frames
+
+    def _by_line(self, chunk: bytes | None) -> list[Frame]:
         frames = []
         for line in self._lines.feed(chunk):
             line = line.removeprefix(codecs.BOM_UTF8)
