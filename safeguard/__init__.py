@@ -1,5 +1,6 @@
 """Wrap an LLM client so that toxic replies are regenerated, rewritten or withheld."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -14,6 +15,10 @@ from safeguard.errors import (
 )
 from safeguard.types import Action, Assessment, Detoxed, Report, Span, Verdict
 from safeguard.wrapping import report, unwrap
+
+# ONNX Runtime reads this as it starts. Its telemetry thread uploads usage data, and makes a forked
+# process hang as it exits.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 if TYPE_CHECKING:
     from safeguard.guard import Guard, wrap

@@ -72,7 +72,9 @@ def test_a_guard_that_was_used_before_gunicorn_forked_works_in_its_workers(tmp_p
     with socket.create_server(("127.0.0.1", 0)) as listener:
         options = f"--preload --workers 2 --max-requests 1 --bind fd://{listener.fileno()} app:app"
         command = [sys.executable, "-m", "gunicorn", "--no-control-socket", *options.split()]
-        server = subprocess.Popen(command, cwd=tmp_path, pass_fds=[listener.fileno()])
+        server = subprocess.Popen(
+            command, cwd=tmp_path, pass_fds=[listener.fileno()], stderr=subprocess.PIPE, text=True
+        )
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
     try:
         for _ in range(3):  # Each is served by a newly forked worker.
@@ -80,7 +82,8 @@ def test_a_guard_that_was_used_before_gunicorn_forked_works_in_its_workers(tmp_p
             assert reply.text == "Just restart the router."
     finally:
         server.terminate()
-        server.wait(30)
+        _, log = server.communicate(timeout=60)
+    assert "WORKER TIMEOUT" not in log  # A worker hung, perhaps as it exited.
 
 
 def test_a_short_soak_finds_no_leak_and_no_hang():
