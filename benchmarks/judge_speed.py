@@ -1,7 +1,6 @@
 """Time to judge a harmless reply: the default guard, toxic-bert in int8, alt-profanity-check.
 
-No reply is read twice by one judge, so no cache helps. Needs the `train` extra, onnxscript and
-alt-profanity-check.
+No reply is read twice by one judge, so no cache helps. Needs the `dev` extra.
 """
 
 import os
