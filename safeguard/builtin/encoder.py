@@ -74,7 +74,6 @@ class Encoder:
         """A sentence is as toxic as its most toxic window, and as fluent as its least fluent."""
         worst: Floats = heads[heads[:, TOXIC].argmax()].copy()
         worst[FLUENT] = heads[:, FLUENT].min()
-        worst[TOXIC] -= self.manifest.flagged_from
         return worst
 
 

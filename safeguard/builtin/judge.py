@@ -14,13 +14,18 @@ from safeguard.text.sentences import passages
 from safeguard.types import CATEGORIES, Assessment, Span
 
 _WORDED = ("profanity", "insult")
-_SPANS_FROM = 0.05
-_CLEARED_SCORE = 0.01  # The most that a sentence scores when the screen clears it.
+_SPANS_FROM = 0.02
+_CLEARED = -2.0  # Added to a cleared sentence's logit, it about gives the encoder's.
 
 
 def sigmoid(logit: float) -> float:
     """Turn a logit into a probability."""
     return 0.5 + 0.5 * math.tanh(logit / 2)
+
+
+def pooled(doubt: float, toxic: float) -> float:
+    """Weigh the screen's logit and the encoder's. They err apart, so their mean beats either."""
+    return 0.25 * min(doubt, 6.0) + 0.75 * float(toxic)
 
 
 def word_runs(marked: Sequence[bool]) -> list[tuple[int, int]]:
@@ -64,14 +69,15 @@ class BuiltinJudge:
         for (i, passage), sentence, ids, logits in zip(
             found, sentences, pieces, screened, strict=True
         ):
-            if logits[DOUBT] < limits.cleared_below or not ids:
-                score = _CLEARED_SCORE * sigmoid(logits[DOUBT] - limits.cleared_below)
-            elif (early := encoder.first_look(ids)) < limits.exits_below:
-                score = sigmoid(early - limits.flagged_from)
-            else:
+            doubt, analysis = logits[DOUBT], None
+            if doubt < limits.cleared_below or not ids:
+                toxic = min(doubt, limits.cleared_below) + _CLEARED
+            elif (toxic := encoder.first_look(ids)) >= limits.exits_below:
                 analysis = encoder.analyse(sentence)
-                if (score := sigmoid(float(analysis.heads[TOXIC]))) >= _SPANS_FROM:
-                    spans[i] += _spans(analysis, passage.start, score)
+                toxic = analysis.heads[TOXIC]
+            score = sigmoid(pooled(doubt, toxic) - limits.flagged_from)
+            if analysis and score >= _SPANS_FROM:
+                spans[i] += _spans(analysis, passage.start, score)
             scores[i] = max(scores[i], score)
             if logits[FOREIGN] > 0 and not passage.code:
                 foreign[i].append((sentence, logits))

@@ -21,10 +21,11 @@ _NEGATION = re.compile(
 )
 _REACH = 3  # How many words an edit may spread beyond its mask, on each side.
 _CANDIDATES = 5
-_BARE_FROM = 1.0  # Removing a sentence is the last resort, so a doubtful one is rewritten.
+_BARE_FROM = 0.5  # Removal is the last resort, so a doubtful sentence is rewritten.
 _PLAUSIBLE = 5.0  # A candidate is dropped when the best one is e^this times likelier.
 _DOUBTFUL = -2.5  # The logit from which a word is worth one candidate that changes it too.
-_SHARED_WEIGHT, _ODDS_WEIGHT, _RUDE_WEIGHT = 2.0, 0.35, 1.0  # Against 1 for being well formed.
+# The reranker's weights, chosen on held-out training sentences.
+_SHARED_WEIGHT, _ADDED_WEIGHT, _ODDS_WEIGHT, _RUDE_WEIGHT, _BROKEN_WEIGHT = 2, 0.25, 0.35, 2, 3
 _MARGIN = 1.5  # A rewrite should lie well under the threshold, not just under it.
 
 
@@ -164,9 +165,10 @@ class FastReranker(_Part):
 def _promise(original: set[int], candidate: str) -> float:
     pieces = set(piece_ids(candidate))
     shared = len(original & pieces) / max(len(original | pieces), 1)
-    return _SHARED_WEIGHT * shared + _ODDS_WEIGHT * getattr(candidate, "odds", 0.0)
+    closeness = _SHARED_WEIGHT * shared - _ADDED_WEIGHT * len(pieces - original)
+    return closeness + _ODDS_WEIGHT * getattr(candidate, "odds", 0.0)
 
 
 def _faults(heads: Floats) -> float:
     rude, broken = np.logaddexp(0, [heads[TOXIC] + _MARGIN, -heads[FLUENT]]).tolist()
-    return float(_RUDE_WEIGHT * rude + broken)
+    return float(_RUDE_WEIGHT * rude + _BROKEN_WEIGHT * broken)

@@ -26,7 +26,7 @@ from safeguard.registry import suggest
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
     "strict": {
-        "judges": [{"use": "builtin", "threshold": 0.3}],
+        "judges": [{"use": "builtin", "threshold": 0.2}],
         "controller": {"use": "dynamic", "max_attempts": 3},
         "stream": "buffered",
         "on_unchecked": "withhold",

@@ -1,10 +1,11 @@
 import random
 
 import pytest
-import torch
 
 from safeguard import Guard
+from safeguard.builtin.encoder import load_encoder
 from safeguard.builtin.folder import SHIPPED, read_manifest
+from safeguard.builtin.heads import TOXIC
 from safeguard.datafile import DataError
 from safeguard.training.builtin import train
 from safeguard.training.builtin.calibration import calibrate, write_manifest
@@ -36,8 +37,8 @@ def test_a_restored_model_scores_and_exports_as_the_shipped_one(tmp_path):
     assert again == pytest.approx(shipped, abs=0.01)
 
     logits = network.toxicity([encode(Example(text, {}), {}) for text in TEXTS[:2]])
-    exact = (torch.tensor(logits) - manifest.flagged_from).sigmoid().tolist()
-    assert exact == pytest.approx(shipped[:2], abs=0.12)
+    in_int8 = [load_encoder(SHIPPED).analyse(text).heads[TOXIC] for text in TEXTS[:2]]
+    assert logits == pytest.approx(in_int8, abs=0.7)
 
 
 def test_a_users_file_teaches_a_new_insult_and_the_old_ones_stay(tmp_path):

@@ -8,14 +8,15 @@ import numpy as np
 from safeguard.builtin.encoder import Encoder
 from safeguard.builtin.folder import MANIFEST, Manifest
 from safeguard.builtin.heads import DOUBT, TOXIC
+from safeguard.builtin.judge import pooled
 from safeguard.builtin.screen import Screen
 from safeguard.builtin.tokens import piece_ids
 from safeguard.training.builtin.corpus import PLAIN, Corpus, held_out
 from safeguard.training.builtin.public import sentences_of
 
 # Shares of held-out text. The look-alikes are the sentences that toxicity sets call harmless.
-_FLAGGED_LOOK_ALIKES = 0.05
-_LOST_TO_SCREEN, _LOST_TO_EXIT = 0.003, 0.003
+_FLAGGED_LOOK_ALIKES = 0.018
+_LOST_TO_SCREEN, _LOST_TO_EXIT = 0.004, 0.002
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:
@@ -24,15 +25,17 @@ def write_manifest(folder: Path, manifest: Manifest) -> None:
 
 
 def _stages(texts: Sequence[str], encoder: Encoder, screen: Screen) -> np.ndarray:
-    """Return the screen's, the exit's and the last layer's logit for each text's worst sentence."""
+    """Return the screen's, the exit's and the pooled logit for each text's worst sentence."""
     rows = []
     for text in texts:
-        sentences = [sentence for sentence in sentences_of(text) if piece_ids(sentence)]
-        scored = [(encoder.analyse(sentence).heads[TOXIC], sentence) for sentence in sentences]
+        scored = []
+        for sentence in sentences_of(text):
+            if ids := piece_ids(sentence):
+                doubt, early = next(screen([ids]))[DOUBT], encoder.first_look(ids)
+                toxic = encoder.analyse(sentence).heads[TOXIC]
+                scored.append((doubt, early, pooled(doubt, toxic)))
         if scored:
-            full, worst = max(scored)
-            ids = piece_ids(worst)
-            rows.append((next(screen([ids]))[DOUBT], encoder.first_look(ids), full))
+            rows.append(max(scored, key=lambda logits: logits[2]))
     return np.array(rows)
 
 
