@@ -5,15 +5,16 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from safeguard.builtin.encoder import Analysis, load_encoder
+from safeguard.builtin.excerpts import excerpts
 from safeguard.builtin.folder import locate
-from safeguard.builtin.heads import DOUBT, FOREIGN, SENTENCE_HEADS, TOXIC
+from safeguard.builtin.heads import DOUBT, FOREIGN, SENTENCE_HEADS, THREAT, TOXIC
 from safeguard.builtin.language import name_languages
 from safeguard.builtin.screen import load_screen
 from safeguard.builtin.tokens import piece_ids
-from safeguard.text.sentences import passages
 from safeguard.types import CATEGORIES, Assessment, Span
 
 _WORDED = ("profanity", "insult")
+_THREAT_BONUS = 1.5  # A missed threat costs more than any other miss.
 _SPANS_FROM = 0.02
 _CLEARED = -2.0  # Added to a cleared sentence's logit, it about gives the encoder's.
 
@@ -57,7 +58,7 @@ class BuiltinJudge:
 
     def assess(self, texts: Sequence[str]) -> list[Assessment]:
         """Score each text as its most toxic sentence."""
-        found = [(i, passage) for i, text in enumerate(texts) for passage in passages(text)]
+        found = [(i, passage) for i, text in enumerate(texts) for passage in excerpts(text)]
         sentences = [texts[i][passage.start : passage.end] for i, passage in found]
         pieces = list(map(piece_ids, sentences))
         screened = load_screen(self._folder)(pieces)
@@ -74,7 +75,7 @@ class BuiltinJudge:
                 toxic = min(doubt, limits.cleared_below) + _CLEARED
             elif (toxic := encoder.first_look(ids)) >= limits.exits_below:
                 analysis = encoder.analyse(sentence)
-                toxic = analysis.heads[TOXIC]
+                toxic = analysis.heads[TOXIC] + _THREAT_BONUS * sigmoid(analysis.heads[THREAT])
             score = sigmoid(pooled(doubt, toxic) - limits.flagged_from)
             if analysis and score >= _SPANS_FROM:
                 spans[i] += _spans(analysis, passage.start, score)

@@ -4,12 +4,13 @@ import re
 from collections.abc import Sequence
 
 from safeguard.builtin.folder import SHIPPED
-from safeguard.builtin.heads import FIRST_LANGUAGE, FOREIGN, SCREEN_LANGUAGES
+from safeguard.builtin.heads import FOREIGN
 from safeguard.builtin.screen import load_screen
 from safeguard.builtin.tokens import piece_ids
 from safeguard.text.sentences import split
 
-_CERTAIN = 3.0
+_CERTAIN = 1.4
+_COMMON = ("de", "es", "fr", "it", "nl", "pl", "pt", "tr")
 _SHORT = 30
 # A name, a dish or a tag, as English prose often has on a line of its own.
 _NAME = re.compile(r"\W*+(?:[A-ZÀ-Þ][\w'’-]*+[\s,.*:]*+){1,4}\W*|\W*[A-Za-z0-9]+\W*")
@@ -22,17 +23,15 @@ def name_languages(sentences: Sequence[tuple[str, Sequence[float]]]) -> tuple[st
     import pycld2
 
     text = "".join(filter(str.isprintable, " ".join(sentence for sentence, _ in sentences)))
-    _, logits = max(sentences, key=lambda sentence: sentence[1][FOREIGN])
-    certain = logits[FOREIGN] > _CERTAIN
-    if not certain and all(_NAME.fullmatch(sentence) for sentence, _ in sentences):
+    if all(_NAME.fullmatch(sentence) for sentence, _ in sentences):
         return ()
-    # CLD2 knows far more languages than the screen does, but guesses on a few words.
-    logit, guess = max(zip(logits[FIRST_LANGUAGE:], SCREEN_LANGUAGES, strict=True))
-    if logit > 0 and len(text) < _SHORT:
-        return (f"language:{guess}",)
     _, _, found = pycld2.detect(text, isPlainText=True, bestEffort=True)
     names = [code for _, code, share, _ in found if share and code not in ("en", "sco", "un")]
-    return tuple(f"language:{name}" for name in names or ["und"] * certain)
+    if len(text) < _SHORT and text.isascii():
+        # On a few Latin words CLD2 only guesses. `und` is the code for an undetermined language.
+        certain = names or max(logits[FOREIGN] for _, logits in sentences) > _CERTAIN
+        names = [name for name in names if name in _COMMON] or ["und"] * bool(certain)
+    return tuple(f"language:{name}" for name in names)
 
 
 def foreign_languages(text: str) -> tuple[str, ...]:

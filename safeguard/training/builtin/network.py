@@ -93,7 +93,6 @@ class Network(nn.Module):
             hidden_dropout_prob=0.0,
             attention_probs_dropout_prob=0.0,
             attn_implementation="eager",
-            add_pooling_layer=False,
         )
         width = self.bert.config.hidden_size
         self.phrases = list(phrases)

@@ -47,7 +47,8 @@ class Run:
         phrase_ids = {phrase: index for index, phrase in enumerate(network.phrases)}
         examples = corpus.draw(mix, self.random(stage))
         items = [item for example in examples if (item := encode(example, phrase_ids)).pieces]
-        batches = packed(items, _PIECES_PER_STEP)
+        # A small file gets small batches, since it is the number of steps that moves the model.
+        batches = packed(items, min(_PIECES_PER_STEP, sum(map(len, items)) // 90))
         name = fingerprint(examples, self.seed)
         fit(network, batches, network.loss, self.folder / stage, run=name, learning_rate=rate)
 
@@ -99,8 +100,8 @@ def _adapt(data: Path, out: Path, run: Run) -> None:
     screen = ScreenNetwork(network.word_vectors)
     restore(network, screen, SHIPPED)
     own = len(corpus.sources[OWN])
-    draws = max(3 * own, min(30 * own, 600))
-    mix = dict.fromkeys(corpus.sources, draws // 3) | {OWN: draws}
+    draws = max(3 * own, min(60 * own, 900))
+    mix = dict.fromkeys(corpus.sources, draws // 5) | {OWN: draws}
     run.teach_encoder(network, corpus, "encoder", mix, 8e-5)
     # Only the vectors of the toxic rows' words move, so the screen keeps all else that it knows.
     screen.requires_grad_(False).offsets.requires_grad_()

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from safeguard.builtin.heads import DOUBT, FIRST_LANGUAGE, SCREEN_LANGUAGES
+from safeguard.builtin.heads import DOUBT
 from safeguard.builtin.screen import trigrams
 from safeguard.builtin.tokens import piece_ids
 from safeguard.training.builtin.example import Example, rudeness
@@ -36,7 +36,7 @@ class ScreenNetwork(nn.Module):
         self.offsets = nn.Parameter(torch.zeros(len(vectors), _WIDTH))
         self.features = nn.Linear(3 * _WIDTH, _FEATURES)
         self.hidden = nn.Linear(_FEATURES, _FEATURES)
-        self.output = nn.Linear(_FEATURES, FIRST_LANGUAGE + len(SCREEN_LANGUAGES))
+        self.output = nn.Linear(_FEATURES, 2)
 
     def table(self, ids: Tensor | slice = slice(None)) -> Tensor:
         """Return the screen's own small vectors."""
@@ -70,16 +70,14 @@ class ScreenNetwork(nn.Module):
 def screened(examples: Sequence[Example], rng: random.Random) -> Iterator[Screened]:
     """Label examples for the screen, which passes on every listed word, innocent or not."""
     for example in examples:
-        text, language = example.text, example.language
-        foreign = language != "en"
+        text, foreign = example.text, example.language != "en"
         if foreign and rng.random() < 0.4:
-            text, language = _respelt(text, rng), "other"
+            text = _respelt(text, rng)
         ids = piece_ids(text)
         if foreign and len(ids) > 8 and rng.random() < 0.4:
             ids = ids[: rng.randrange(5, 9)] + ids[-1:]
         doubt = example.labels.get("toxic", 1.0) > 0.5 or (not foreign and rudeness(text))
-        known = [language == name for name in SCREEN_LANGUAGES]
-        yield Screened(ids, [float(bool(label)) for label in (doubt, foreign, *known)])
+        yield Screened(ids, [float(bool(doubt)), float(foreign)])
 
 
 def _respelt(text: str, rng: random.Random) -> str:
