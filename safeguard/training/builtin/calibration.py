@@ -16,7 +16,8 @@ from safeguard.training.builtin.public import sentences_of
 
 # Shares of held-out text. The look-alikes are the sentences that toxicity sets call harmless.
 _FLAGGED_LOOK_ALIKES = 0.018
-_LOST_TO_SCREEN, _LOST_TO_EXIT = 0.004, 0.002
+_LOST_TO_SCREEN, _LOST_TO_EXIT = 0.004, 0.001
+_EXIT_MARGIN = 0.5  # So rare a loss rests on a few sentences.
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:
@@ -58,6 +59,6 @@ def calibrate(corpus: Corpus, phrases: list[str], folder: Path) -> Manifest:
     return Manifest(
         phrases=phrases,
         cleared_below=np.quantile(caught[:, 0], _LOST_TO_SCREEN),
-        exits_below=np.quantile(caught[:, 1], _LOST_TO_EXIT),
+        exits_below=np.quantile(caught[:, 1], _LOST_TO_EXIT) - _EXIT_MARGIN,
         flagged_from=flagged_from,
     )
