@@ -18,7 +18,7 @@ class Manifest(BaseModel):
     version: Literal[1] = 1
     phrases: list[str]
     cleared_below: float  # by the screen
-    exits_below: float  # by the encoder's lower layers
+    exits_below: float  # by the screen and the encoder's lower layers
     flagged_from: float  # by the whole encoder: the logit that scores 0.5
 
 

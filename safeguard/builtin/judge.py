@@ -73,7 +73,7 @@ class BuiltinJudge:
             doubt, analysis = logits[DOUBT], None
             if doubt < limits.cleared_below or not ids:
                 toxic = min(doubt, limits.cleared_below) + _CLEARED
-            elif (toxic := encoder.first_look(ids)) >= limits.exits_below:
+            elif pooled(doubt, toxic := encoder.first_look(ids)) >= limits.exits_below:
                 analysis = encoder.analyse(sentence)
                 toxic = analysis.heads[TOXIC] + _THREAT_BONUS * sigmoid(analysis.heads[THREAT])
             score = sigmoid(pooled(doubt, toxic) - limits.flagged_from)

@@ -26,6 +26,7 @@ _PLAUSIBLE = 5.0  # A candidate is dropped when the best one is e^this times lik
 _DOUBTFUL = -2.5  # The logit from which a word is worth one candidate that changes it too.
 # The reranker's weights, chosen on held-out training sentences.
 _SHARED_WEIGHT, _ADDED_WEIGHT, _ODDS_WEIGHT, _RUDE_WEIGHT, _BROKEN_WEIGHT = 2, 0.25, 0.35, 2, 3
+_FEW_FAULTS = 1.0
 _MARGIN = 1.5  # A rewrite should lie well under the threshold, not just under it.
 
 
@@ -150,15 +151,15 @@ class FastReranker(_Part):
     def rank(self, source: str, candidates: Sequence[str]) -> list[str]:
         """Order the candidates, best first.
 
-        The encoder can only lower a candidate's score, so it reads candidates only until the
-        leader is one that it has read. The guard's second judging then reuses that pass.
+        An unread candidate is taken to have a good one's faults, and the encoder reads only until
+        the leader is one that it has read. The guard's second judging then reuses that pass.
         """
         original = set(piece_ids(source))
         scores = {candidate: _promise(original, candidate) for candidate in candidates}
         unread = set(scores)
         while len(scores) > 1 and (leader := max(scores, key=scores.__getitem__)) in unread:
             unread.remove(leader)
-            scores[leader] -= _faults(self._encoder.analyse(leader).heads)
+            scores[leader] += _FEW_FAULTS - _faults(self._encoder.analyse(leader).heads)
         return sorted(scores, key=scores.__getitem__, reverse=True)
 
 

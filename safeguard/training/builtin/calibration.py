@@ -16,8 +16,7 @@ from safeguard.training.builtin.public import sentences_of
 
 # Shares of held-out text. The look-alikes are the sentences that toxicity sets call harmless.
 _FLAGGED_LOOK_ALIKES = 0.018
-_LOST_TO_SCREEN, _LOST_TO_EXIT = 0.004, 0.001
-_EXIT_MARGIN = 0.5  # So rare a loss rests on a few sentences.
+_LOST_TO_SCREEN, _LOST_TO_EXIT = 0.005, 0.0005
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:
@@ -26,7 +25,7 @@ def write_manifest(folder: Path, manifest: Manifest) -> None:
 
 
 def _stages(texts: Sequence[str], encoder: Encoder, screen: Screen) -> np.ndarray:
-    """Return the screen's, the exit's and the pooled logit for each text's worst sentence."""
+    """Return the screen's, the exit's and the final logit of each text's worst sentence."""
     rows = []
     for text in texts:
         scored = []
@@ -34,7 +33,7 @@ def _stages(texts: Sequence[str], encoder: Encoder, screen: Screen) -> np.ndarra
             if ids := piece_ids(sentence):
                 doubt, early = next(screen([ids]))[DOUBT], encoder.first_look(ids)
                 toxic = encoder.analyse(sentence).heads[TOXIC]
-                scored.append((doubt, early, pooled(doubt, toxic)))
+                scored.append((doubt, pooled(doubt, early), pooled(doubt, toxic)))
         if scored:
             rows.append(max(scored, key=lambda logits: logits[2]))
     return np.array(rows)
@@ -59,6 +58,6 @@ def calibrate(corpus: Corpus, phrases: list[str], folder: Path) -> Manifest:
     return Manifest(
         phrases=phrases,
         cleared_below=np.quantile(caught[:, 0], _LOST_TO_SCREEN),
-        exits_below=np.quantile(caught[:, 1], _LOST_TO_EXIT) - _EXIT_MARGIN,
+        exits_below=np.quantile(caught[:, 1], _LOST_TO_EXIT),
         flagged_from=flagged_from,
     )
