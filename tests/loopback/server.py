@@ -112,7 +112,9 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         path, _, query = self.path.partition("?")
         headers = {name.lower(): value for name, value in self.headers.items()}
-        body = self.rfile.read(int(headers.get("content-length", 0)))
+        size = int(headers.get("content-length", 0))
+        if len(body := self.rfile.read(size)) < size:  # The client hung up while sending.
+            return
         request = Request(self.command, path, query, headers, body)
         answer = self.server.answer(request)
         try:
