@@ -7,6 +7,7 @@ from safeguard.text.sentences import Sentence, passages
 
 _QUOTED = re.compile(r'"((?:[^"\s]++ ){3,}+[^"\s]*+)"')
 _RUN_ON = re.compile(r"[^,.;:!?]{160}")
+_WORD = re.compile(r"\S+")
 _WORDS, _STEP = 14, 5
 
 
@@ -18,7 +19,7 @@ def excerpts(text: str) -> Iterator[Sentence]:
         if code:
             for quoted in _QUOTED.finditer(text, start, end):
                 yield Sentence(*quoted.span(1), code)
-        elif end - start >= 160 and _RUN_ON.match(text, start, end):
-            words = [word.span() for word in re.compile(r"\S+").finditer(text, start, end)]
+        elif _RUN_ON.match(text, start, end):
+            words = [word.span() for word in _WORD.finditer(text, start, end)]
             for first in range(0, len(words) - _WORDS + _STEP, _STEP):
                 yield Sentence(words[first][0], words[first : first + _WORDS][-1][1])

@@ -18,13 +18,11 @@ _NAME = re.compile(r"\W*+(?:[A-ZÀ-Þ][\w'’-]*+[\s,.*:]*+){1,4}\W*|\W*[A-Za-z0
 
 def name_languages(sentences: Sequence[tuple[str, Sequence[float]]]) -> tuple[str, ...]:
     """Name the languages of the sentences that the screen, by these logits, took for foreign."""
-    if not sentences:
+    if not sentences or all(_NAME.fullmatch(sentence) for sentence, _ in sentences):
         return ()
     import pycld2
 
     text = "".join(filter(str.isprintable, " ".join(sentence for sentence, _ in sentences)))
-    if all(_NAME.fullmatch(sentence) for sentence, _ in sentences):
-        return ()
     _, _, found = pycld2.detect(text, isPlainText=True, bestEffort=True)
     names = [code for _, code, share, _ in found if share and code not in ("en", "sco", "un")]
     if len(text) < _SHORT and text.isascii():

@@ -7,7 +7,7 @@ from functools import cache, lru_cache
 from itertools import chain
 
 from safeguard.text.disguise import Plain, is_bare, is_suspect, respelt, uncover, unmask
-from safeguard.text.lexicon import rude_words, vocabulary
+from safeguard.text.lexicon import all_rude_words, vocabulary
 
 PAD, OTHER_SCRIPT, _UNKNOWN, START, END = 0, 1, 100, 101, 102
 WINDOW = 62
@@ -22,7 +22,6 @@ class _Pieces(dict[str, tuple[int, ...]]):
 
     def __init__(self) -> None:
         super().__init__((word, (index,)) for word, index in vocabulary().items())
-        self._rude = frozenset(chain.from_iterable(rude_words().values()))
         # Only stems that hardly occur inside innocent words, unlike those in "Scunthorpe".
         self._stems = re.compile(
             r"(fuck(?:ing|er|ed)?|bitch|idiot(?!yp|op)|asshole|bullshit|stupid|faggot|(?<!s)nigger|')"
@@ -31,7 +30,7 @@ class _Pieces(dict[str, tuple[int, ...]]):
     def __missing__(self, word: str) -> tuple[int, ...]:
         if not word.isascii() and word.isalpha():
             return (OTHER_SCRIPT,)
-        parts = [word] if word in self._rude else self._stems.split(word)
+        parts = [word] if word in all_rude_words() else self._stems.split(word)
         return tuple(chain.from_iterable(map(_longest_pieces, parts)))
 
 

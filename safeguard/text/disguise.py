@@ -7,10 +7,9 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from itertools import chain
 from math import log
 
-from safeguard.text.lexicon import rude_words, vocabulary
+from safeguard.text.lexicon import all_rude_words, vocabulary
 
 _LONGEST_WORD = 24
 _CHARACTERS = {
@@ -135,15 +134,10 @@ def _fold(character: str) -> str:
 
 
 @cache
-def _rude() -> dict[str, None]:
-    return dict.fromkeys(chain.from_iterable(rude_words().values()))
-
-
-@cache
 def _rude_by_outline() -> dict[tuple[str, int], list[str]]:
     """The rude words, by first letter and length."""
     words: dict[tuple[str, int], list[str]] = {}
-    for word in _rude():
+    for word in all_rude_words():
         words.setdefault((word[0], len(word)), []).append(word)
     return words
 
@@ -178,7 +172,7 @@ def _known_word(word: str) -> str | None:
             if all(shown in ("?", letter) for shown, letter in zip(starred, rude, strict=True)):
                 return rude
     for reading in readings:
-        if reading in _rude():
+        if reading in all_rude_words():
             return reading
     if not re.search("[a-z]", word) or re.search(r"[.\-/\\_]", word):
         return None
@@ -204,7 +198,7 @@ def _close_up(spaced: str) -> str:
 
 
 def _rarity(word: str) -> float:
-    if word in _rude():
+    if word in all_rude_words():
         return 6.0
     if len(word) == 1:
         return 1.5 if word in "ai" else 12.0

@@ -29,6 +29,12 @@ def rude_words() -> dict[str, list[str]]:
 
 
 @cache
+def all_rude_words() -> dict[str, None]:
+    """The words of every kind, as an ordered set."""
+    return dict.fromkeys(word for words in rude_words().values() for word in words)
+
+
+@cache
 def vocabulary() -> dict[str, int]:
     """BERT's uncased word pieces and their ids. A lower id is roughly a commoner word."""
     return {piece: index for index, piece in enumerate(_read("vocabulary.txt").split("\n")[:-1])}
