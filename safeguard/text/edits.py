@@ -15,7 +15,7 @@ _FIXED = re.compile(
     r"|</?\w+>|<!--|-->"
 )
 _STRUCTURE = re.compile(rf"{_LINK}|[\n|`<]|\]\(")
-_NEGATION = re.compile(
+NEGATION = re.compile(
     r"\b(?:no|not|never|none|nobody|nothing|neither|nor|cannot|without"
     r"|(?:do|does|did|is|ca|wo|ai|are|was|would|could|should)nt)\b|n['’]t\b",
     re.IGNORECASE,
@@ -131,6 +131,6 @@ def faithful(source: str, candidate: str, offences: Sequence[tuple[int, int]]) -
         return None
     if len(_unpaired(candidate)) > len(_unpaired(source)):
         return None
-    if _NEGATION.search(rest) and not _NEGATION.search(candidate):
+    if NEGATION.search(rest) and not NEGATION.search(candidate):
         return None
     return candidate

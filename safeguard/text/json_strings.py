@@ -8,7 +8,11 @@ from safeguard.errors import LimitError
 
 _TOKEN = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"?|[\[\]{}:,]', re.DOTALL)
 _ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])++')
-_OPENING = re.compile(r'\s*(?:\[\s*){0,8}(?:\{\s*(?:"|\Z)|\[\s*+(?:[-\d.]++,\s*+)*+(?:"|\Z))')
+_SCALAR = r"-?\d[\d.eE+-]*+|true|false|null"
+# Brackets and whole values that hold no string, up to the first quotation mark.
+_OPENING = re.compile(
+    rf'\s*+(?=[\[{{])(?:[\[{{]\s*+|(?:{_SCALAR}|[\]}}])[\]}}\s]*+,\s*+)*+(?:"|\Z)'
+)
 
 
 class JsonString(NamedTuple):

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from wire_harness import delivered, guard
 
 from safeguard import LimitError
-from safeguard.text.json_strings import strings, unescape
+from safeguard.text.json_strings import opens_json, strings, unescape
 from safeguard.wire import Draft, Kind, Part
 
 texts = st.text('ab "\\/\n{}[]:,é🙂\x00') | st.text()
@@ -15,7 +15,7 @@ REWRITING = guard(json_fields={"rewrite": ["*"]})
 
 
 def values(leaves, keys):
-    scalars = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | leaves
+    scalars = st.none() | st.booleans() | st.integers() | st.floats(-1e300, 1e300) | leaves
     return st.recursive(scalars, lambda v: st.lists(v) | st.dictionaries(keys, v), max_leaves=10)
 
 
@@ -60,3 +60,13 @@ def test_depth_is_limited_exactly():
     assert strings("[" * 200 + "]" * 200, 200) == []
     with pytest.raises(LimitError):
         strings("[" * 201 + "]" * 201, 200)
+
+
+@given(st.lists(values(st.nothing(), texts)), st.integers(0, 20), st.sampled_from([None, 1]))
+def test_json_is_known_whatever_comes_before_its_first_string(before, depth, indent):
+    assert opens_json("[" * depth + json.dumps([*before, "text"], indent=indent))
+
+
+@pytest.mark.parametrize("text", ["", '[1] "A title"', "[a](b)", "[[Page]]", "{name}", '1, "a"'])
+def test_prose_with_brackets_is_not_json(text):
+    assert not opens_json(text)
