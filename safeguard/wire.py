@@ -4,7 +4,7 @@ An adapter is `wrap(client, engine) -> guarded client`. For each call it describ
 and gives the engine a `send` function, which makes one attempt as a `Prompt` directs:
 
     engine.run(request, send) -> Outcome       send(prompt) -> Draft
-    engine.stream(request, send) -> Stream     send(prompt) -> Upstream; yields Emit, Drop, Stop
+    engine.stream(request, send) -> Stream     send(prompt) -> Upstream; yields each Output
     engine.review(draft) -> Outcome            a stored reply: judged, never regenerated
     engine.begin(request) -> Call          stands for the request above; has the first Prompt
 
@@ -22,12 +22,13 @@ from collections.abc import (
 )
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar
 
 from safeguard.types import Report
 
 R = TypeVar("R")
 Usage = Mapping[str, Any]
+BURST = 256  # Events that share a batch at most, so that the first of them does not wait long.
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,7 +71,7 @@ class Kind(StrEnum):
     JSON = "json"  # tool arguments, structured replies: only fields that the policy names
 
 
-# Never changed, but not frozen either: that would cost a microsecond for each token.
+# Never changed, but not frozen either: that would cost a microsecond for each event.
 @dataclass(slots=True, unsafe_hash=True)
 class Part:
     """One text of a reply or, in a stream, a piece of it.
@@ -140,11 +141,29 @@ class Event(Generic[R]):
     more: bool = False
 
 
+@dataclass(slots=True)
+class Tokens(Generic[R]):
+    """A short cut for what makes up nearly all of a stream: events that only add to one text.
+
+    They follow an `Event` that has one delta with text and nothing else, and equal it but for
+    their texts, none of which is empty. They come back as `Tokens` to be sent as they are, or
+    each as an `Emit` of what `expand` makes of its text and source.
+    """
+
+    texts: list[str]
+    sources: list[Any]
+    expand: Callable[[str, Any], R]
+    more: bool = False
+
+
+Input: TypeAlias = Event[R] | Tokens[R]
+
+
 @dataclass(frozen=True, slots=True)
 class Upstream(Generic[R]):
     """One attempt's open stream. The engine always calls `close`."""
 
-    events: Iterable[Event[R]]
+    events: Iterable[Input[R]]
     close: Callable[[], object]
 
 
@@ -152,7 +171,7 @@ class Upstream(Generic[R]):
 class AsyncUpstream(Generic[R]):
     """The same, for async clients."""
 
-    events: AsyncIterable[Event[R]]
+    events: AsyncIterable[Input[R]]
     close: Callable[[], Awaitable[object]]
 
 
@@ -190,6 +209,9 @@ class Stop:
     choice: int
     text: str
     last: bool
+
+
+Output: TypeAlias = Emit[R] | Tokens[R] | Drop | Stop
 
 
 def add_usage(first: Usage, second: Usage) -> dict[str, Any]:

@@ -11,12 +11,14 @@ from safeguard.wire import (
     Draft,
     Emit,
     Event,
+    Input,
     Message,
     Outcome,
     Part,
     Prompt,
     Request,
     Stop,
+    Tokens,
     Usage,
 )
 from safeguard_adapters.calls import Invocation, awaited
@@ -147,16 +149,28 @@ class _TextCall(Invocation):
     def open(self, source: Any) -> None:
         if not self.is_stream(source):
             raise UnguardedError(f"{self._name} gave a stream, and then a {type(source).__name__}")
+        self._begun = False
 
-    def read(self, item: Any) -> list[Event[Any]]:
-        return [Event(item, [Part(0, item)], choice=0)] if self._text(item) else []
+    def read(self, item: Any) -> list[Input[Any]]:
+        if type(item) is str and item and self._begun:
+            return [Tokens([item], [item], _expand)]
+        if not self._text(item):
+            return []
+        self._begun = True
+        return [Event(item, [Part(0, item)], choice=0)]
 
     def write(self, step: Any, spent: Usage) -> list[Any]:
+        if isinstance(step, Tokens):
+            return step.texts
         if isinstance(step, Emit):
             text = step.texts.get(0, "" if step.partial else step.raw)
         else:
             text = step.text if isinstance(step, Stop) else ""
         return [text] if text else []
+
+
+def _expand(text: str, source: str) -> str:
+    return text
 
 
 class _Model:

@@ -12,7 +12,7 @@ from safeguard.loop.dispatch import Dispatcher
 from safeguard.loop.kit import Kit
 from safeguard.loop.steps import Block, Flow, Judge, Pause, Pump, Rewrite, Send, Step
 from safeguard.types import Report
-from safeguard.wire import AsyncUpstream, Event, Prompt, Upstream
+from safeguard.wire import AsyncUpstream, Input, Prompt, Upstream
 
 _STAGES = {Judge: "judge", Rewrite: "rewrite", Send: "generate", Pump: "generate"}
 
@@ -63,7 +63,7 @@ class Driver:
 
 class SyncDriver(Driver):
     _upstream: Upstream[Any] | None = None
-    _events: Iterator[Event[Any]]
+    _events: Iterator[Input[Any]]
 
     def run(self, answer: Any = None) -> Any:
         error = None
@@ -104,7 +104,7 @@ class SyncDriver(Driver):
 
 class AsyncDriver(Driver):
     _upstream: AsyncUpstream[Any] | None = None
-    _events: AsyncIterator[Event[Any]]
+    _events: AsyncIterator[Input[Any]]
 
     def __init__(self, dispatcher: Dispatcher, *arguments: Any) -> None:
         super().__init__(*arguments)
@@ -130,12 +130,13 @@ class AsyncDriver(Driver):
 
     async def _perform(self, step: Step) -> Any:
         if isinstance(step, Pump):
-            while event := await anext(self._events, None):
-                if step.push(event):
+            more, push = False, step.push
+            async for event in self._events:
+                if more := push(event):
                     break
             if self._upstream is None:
                 raise GeneratorExit
-            return event is not None
+            return more
         if not isinstance(step, Send):
             return await self._dispatcher.run(step, partial(self._work, step, self._model))
         assert self._send

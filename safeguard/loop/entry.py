@@ -1,13 +1,12 @@
 """Events that wait in the hold-back, and what they become as they leave."""
 
-from bisect import bisect_right
 from collections.abc import Hashable
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from itertools import accumulate
 from typing import Any
 
 from safeguard.loop.lane import Lane
-from safeguard.wire import Emit, Event
+from safeguard.wire import Emit, Tokens
 
 
 @dataclass(slots=True)
@@ -26,18 +25,18 @@ class Claim:
 
 
 class Entry:
-    """One event and its claims, or a run of plain deltas with one claim for all their text."""
+    """One event and its claims."""
 
-    __slots__ = ("claims", "events", "size")
+    __slots__ = ("choice", "claims", "raw", "size")
 
-    def __init__(self, events: list[Event[Any]], claims: list[Claim]) -> None:
-        self.events, self.claims, self.size = events, claims, len(events)
+    def __init__(self, raw: Any, choice: int | None, claims: list[Claim]) -> None:
+        self.raw, self.choice, self.claims, self.size = raw, choice, claims, 1
         for claim in claims:
             self.size += len(claim.text)
 
     @property
     def choices(self) -> list[int | None]:
-        return [self.events[0].choice, *(claim.lane.part.choice for claim in self.claims)]
+        return [self.choice, *(claim.lane.part.choice for claim in self.claims)]
 
     def waiting(self) -> Lane | None:
         """The first lane that has not cleared this entry's text."""
@@ -46,20 +45,8 @@ class Entry:
                 return claim.lane
         return None
 
-    def parted(self) -> list["Entry"]:
-        """A run in pieces: the first event that waits is alone, as all are in an edited lane."""
-        [claim], events = self.claims, self.events
-        lane, start = claim.lane, claim.start
-        at = list(accumulate([len(event.deltas[0].text) for event in events], initial=0))
-        ready = bisect_right(at, lane.cleared - start, lo=1) - 1
-        cuts = range(len(at)) if lane.patches else sorted({0, ready, ready + 1, len(events)})
-        return [
-            Entry(events[i:j], [Claim(lane, claim.text[at[i] : at[j]], start + at[j])])
-            for i, j in pairwise(cuts)
-        ]
-
-    def emit(self) -> list[Emit[Any]]:
-        """Let a cleared entry out. A run has to be unedited."""
+    def emit(self) -> Emit[Any]:
+        """Let a cleared entry out."""
         texts: dict[Hashable, str] = {}
         for claim in self.claims:
             lane = claim.lane
@@ -67,7 +54,7 @@ class Entry:
                 new = lane.result if claim.repeat else lane.render(claim.start, claim.text)
                 if new != claim.text or claim.cut or lane.dropped:
                     texts[lane.part.key] = new
-        return [Emit(event.raw, texts) for event in self.events]
+        return Emit(self.raw, texts)
 
     def emit_partly(self, eager: bool) -> list[Emit[Any]]:
         """Let the cleared beginning of one event out. Unless `eager`, not for white space alone."""
@@ -77,6 +64,46 @@ class Entry:
             cleared = "" if claim.repeat else claim.text[: max(lane.cleared - start, 0)]
             if cleared and (eager or not cleared.isspace()):
                 if new := lane.render(start, cleared):
-                    emits.append(Emit(self.events[0].raw, {lane.part.key: new}, partial=True))
+                    emits.append(Emit(self.raw, {lane.part.key: new}, partial=True))
                 claim.text, claim.cut = claim.text[len(cleared) :], True
         return emits
+
+
+class Run:
+    """Tokens of one lane, from the offset `start` on. They leave together while none is edited."""
+
+    __slots__ = ("expand", "lane", "sources", "start", "texts")
+
+    def __init__(self, lane: Lane, first: Tokens[Any]) -> None:
+        self.lane, self.start, self.expand = lane, lane.size, first.expand
+        self.texts: list[str] = []
+        self.sources: list[Any] = []
+
+    @property
+    def edited(self) -> bool:
+        patches = self.lane.patches
+        return bool(patches) and patches[-1][1] > self.start
+
+    @property
+    def straddles(self) -> bool:
+        """Whether more than white space is cleared of the first token, which has to wait."""
+        return bool(self.texts[0][: max(self.lane.cleared - self.start, 0)].strip())
+
+    def take_cleared(self) -> Tokens[Any] | None:
+        texts, sources, cleared = self.texts, self.sources, self.lane.cleared
+        if self.start + len(texts[0]) > cleared:
+            return None
+        count, end = len(texts), self.start + len("".join(texts))
+        while end > cleared:
+            count -= 1
+            end -= len(texts[count])
+        self.start, self.texts, self.sources = end, texts[count:], sources[count:]
+        return Tokens(texts[:count], sources[:count], self.expand)
+
+    def entries(self) -> list[Entry]:
+        """Each token as an event of its own, which can be edited or cut."""
+        ends = accumulate(map(len, self.texts))
+        return [
+            Entry(self.expand(text, source), None, [Claim(self.lane, text, self.start + end)])
+            for text, source, end in zip(self.texts, self.sources, ends, strict=True)
+        ]

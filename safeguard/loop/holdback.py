@@ -3,23 +3,22 @@
 from collections import deque
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any
 
 from safeguard.errors import LimitError
-from safeguard.loop.entry import Claim, Entry
+from safeguard.loop.entry import Claim, Entry, Run
 from safeguard.loop.lane import SPOKEN, Lane
 from safeguard.policy.sections import Limits
 from safeguard.text.sentences import STOP
-from safeguard.wire import Changes, Drop, Emit, Event, Kind, Part, Stop
-
-Output: TypeAlias = Emit[Any] | Drop | Stop
-_BURST = 256  # Events that share a batch at most, so that the first of them does not wait long.
+from safeguard.wire import BURST, Changes, Drop, Event, Input, Kind, Output, Part, Stop, Tokens
 
 
 class HoldBack:
     """Sorts one attempt's events into lanes, and lets them out in order. It judges nothing."""
 
-    def __init__(self, limits: Limits, choices: int, outbox: deque[Output], whole: bool) -> None:
+    def __init__(
+        self, limits: Limits, choices: int, outbox: deque[Output[Any]], whole: bool
+    ) -> None:
         self.lanes: dict[Hashable, Lane] = {}
         self.usage: dict[str, Any] = {}
         self.locked = True  # Nothing leaves while the attempt may still be abandoned.
@@ -27,8 +26,9 @@ class HoldBack:
         self.finished = False  # every choice has been stopped
         self._choices, self._outbox, self._whole = choices, outbox, whole
         self._max_held, self._max_text = limits.held_text, limits.text
-        self._queue: deque[Entry] = deque()
-        self._run: list[Event[Any]] = []  # the speaker's latest events, not yet in the queue
+        self._queue: deque[Entry | Run] = deque()
+        self._run: Run | None = None  # the end of the queue, while tokens may join it
+        self._unread = ""  # its latest text, which the lane has not been given yet
         self._held = self._burst = self._room = self._sorted = 0
         self._due: dict[Lane, None] = {}  # lanes with something to decide, in order
         self._stopped: set[int] = set()
@@ -36,48 +36,55 @@ class HoldBack:
         self._talking: dict[int, dict[Lane, None]] = {}  # open prose and reasoning, by choice
         self._speaker: Lane | None = None  # the lane that the last event added to, if only one
 
-    def push(self, event: Event[Any]) -> bool:
+    def push(self, event: Input[Any]) -> bool:
         """Take an event. True if there is something to decide or to deliver."""
-        if event.usage:
-            self.usage.update(event.usage)
-        lane, deltas = self._speaker, event.deltas
-        # Nearly every event only adds a word to the open sentence. Those queue as one run.
-        if (
-            lane
-            and len(deltas) == 1
-            and deltas[0].key == lane.part.key
-            and not (event.repeats or event.ends or event.unchecked)
-        ):
-            self._run.append(event)
-            self._room -= len(text := deltas[0].text) or 1
-            if self._room > 0 and not STOP.search(text):
+        if isinstance(event, Tokens):
+            run = self._run or self._open_run(event)
+            run.texts += event.texts
+            run.sources += event.sources
+            self._unread += (text := "".join(event.texts))
+            if len(self._unread) < self._room and not STOP.search(text):
                 return False
+            self._burst += len(event.texts)
+            self._read()
         else:
-            self._close_run()
-            self._enqueue([event], self._sort(event))
-        if event.more and self._burst < _BURST and not self._whole:
-            self._burst, self._room = self._burst + 1, 0
+            self._burst += 1
+            self._read()
+            self._enqueue(event)
+        if event.more and self._burst < BURST and not self._whole:
+            self._room = 0
             return False
-        self._close_run()
         if (lane := self._speaker) and lane.split():
             self._due[lane] = None
         burst, self._burst = self._burst, 0
         self._room = lane.room if lane else 0
         if self._due:
             return not self._whole
-        if burst or len(self._queue) == 1:  # Any other waits behind one that could not leave.
+        if burst > 1 or len(self._queue) == 1:  # Any other waits behind one that could not leave.
             self.flush()
         return bool(self._outbox)
 
-    def _close_run(self) -> None:
-        if (run := self._run) and self._speaker:
-            self._run = []
-            text = "".join([event.deltas[0].text for event in run])
-            self._enqueue(run, [self._add(self._speaker, text)])
+    def _open_run(self, first: Tokens[Any]) -> Run:
+        assert self._speaker, "Tokens follow an event that only adds to one text"
+        self._run = run = Run(self._speaker, first)
+        self._queue.append(run)
+        return run
 
-    def _enqueue(self, events: list[Event[Any]], claims: list[Claim]) -> None:
-        self._queue.append(entry := Entry(events, claims))
-        self._held += entry.size
+    def _read(self) -> None:
+        if (text := self._unread) and self._run:
+            self._unread = ""
+            self._add(self._run.lane, text)
+            self._hold(len(text))
+
+    def _enqueue(self, event: Event[Any]) -> None:
+        self._run = None
+        if event.usage:
+            self.usage.update(event.usage)
+        self._queue.append(entry := Entry(event.raw, event.choice, self._sort(event)))
+        self._hold(entry.size)
+
+    def _hold(self, size: int) -> None:
+        self._held += size
         if self._held > self._max_held:
             raise LimitError(f"a stream is past limits.held_text ({self._max_held:,})")
 
@@ -145,7 +152,7 @@ class HoldBack:
             self._due[lane] = None
 
     def end_all(self) -> None:
-        self._close_run()
+        self._read()
         self._sorted += 1
         for lane in self.lanes.values():
             self.end(lane)
@@ -181,14 +188,14 @@ class HoldBack:
             self._drops.clear()
         while queue and not self.finished:
             entry = queue[0]
-            waiting = entry.waiting()
+            if isinstance(entry, Run):
+                if not self._flush_run(entry, eager):
+                    return
+                continue
             if self._stopped and not self._stopped.isdisjoint(entry.choices):
                 pass
-            elif len(entry.events) > 1 and (waiting or entry.claims[0].lane.patches):
-                queue.extendleft(reversed(queue.popleft().parted()))
-                continue
-            elif not waiting:
-                outbox.extend(entry.emit())
+            elif not (waiting := entry.waiting()):
+                outbox.append(entry.emit())
             else:
                 choice = waiting.part.choice
                 outbox.extend(entry.emit_partly(eager or choice in self.stopping))
@@ -197,12 +204,29 @@ class HoldBack:
                 self._stopped.add(choice)
                 self.finished = len(self._stopped) >= self._choices
                 outbox.append(Stop(choice, self.stopping[choice], self.finished))
-            self._held -= queue.popleft().size
+            self._held -= entry.size
+            queue.popleft()
+
+    def _flush_run(self, run: Run, eager: bool) -> bool:
+        """False if it has to wait. Otherwise it has left, or single entries stand in its place."""
+        if not (eager or run.edited or run.lane.part.choice in self.stopping):
+            self._held += run.start
+            if tokens := run.take_cleared():
+                self._outbox.append(tokens)
+            self._held -= run.start
+            if run.texts and not run.straddles:
+                return False
+        self._queue.popleft()
+        self._queue.extendleft(reversed(run.entries()))
+        self._held += len(run.texts)
+        if run is self._run:
+            self._run = None
+        return True
 
     def forget(self) -> None:
         """Let go of the events, which the caller has been given by another way."""
         self._queue.clear()
-        self._held = 0
+        self._held, self._run = 0, None
 
     @property
     def drained(self) -> bool:

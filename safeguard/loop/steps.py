@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any, TypeAlias, TypeVar
 
 from safeguard.judges.panel import Scope
-from safeguard.wire import Event, Prompt
+from safeguard.wire import Input, Prompt
 
 T = TypeVar("T")
 # Texts that go through every stage together: enough to fill a batch, and so few that what a model
@@ -51,7 +51,7 @@ class Send:
 class Pump:
     """Hands events to `push` until it returns true. Gives False at the end of the stream."""
 
-    push: Callable[[Event[Any]], bool]
+    push: Callable[[Input[Any]], bool]
 
 
 class Pause:

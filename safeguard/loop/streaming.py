@@ -7,10 +7,10 @@ from typing import Any
 from safeguard.errors import LimitError
 from safeguard.loop.call import Call
 from safeguard.loop.clearing import Clearing, Regenerate
-from safeguard.loop.holdback import HoldBack, Output
+from safeguard.loop.holdback import HoldBack
 from safeguard.loop.steps import Flow, Pause, Pump, Send
 from safeguard.loop.turn import guarded_turn, steer
-from safeguard.wire import Draft, Emit, Event, Prompt, Stop, Usage, add_usage
+from safeguard.wire import Draft, Emit, Input, Output, Prompt, Stop, Tokens, Usage, add_usage
 
 _TOO_LONG = "too long"
 
@@ -20,7 +20,7 @@ class Streaming:
 
     def __init__(self, call: Call) -> None:
         self.call = call
-        self.outbox: deque[Output] = deque()
+        self.outbox: deque[Output[Any]] = deque()
         self.spent: Usage = {}  # by the attempts that were abandoned
         self._whole = call.policy.stream == "buffered" or not call.enforced
         self.hold = self._new_hold()
@@ -64,9 +64,9 @@ class Streaming:
         unchecked = [name for lane in hold.lanes.values() for name in lane.unchecked]
         return Draft(hold, hold.parts, hold.usage, unchecked)
 
-    def _watch(self, event: Event[Any]) -> bool:
+    def _watch(self, event: Input[Any]) -> bool:
         """Observe mode: the event goes on at once, and its text is judged at the end."""
-        self.outbox.append(Emit(event.raw, {}))
+        self.outbox.append(event if isinstance(event, Tokens) else Emit(event.raw, {}))
         if _TOO_LONG not in self.call.report.unchecked:
             try:
                 self.hold.push(event)

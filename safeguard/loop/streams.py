@@ -1,11 +1,10 @@
 """The guarded streams that adapters read."""
 
-from typing import Generic, Self, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 from safeguard.loop.drivers import AsyncDriver, SyncDriver
-from safeguard.loop.holdback import Output
 from safeguard.loop.streaming import Streaming
-from safeguard.wire import Changes, Usage
+from safeguard.wire import Changes, Output, Usage
 
 D = TypeVar("D", SyncDriver, AsyncDriver)
 
@@ -28,13 +27,13 @@ class _Stream(Generic[D]):
         """The usage of the attempts that were abandoned."""
         return self._streaming.spent
 
-    def take(self) -> list[Output]:
+    def take(self) -> list[Output[Any]]:
         """All that is ready to be sent. It never waits."""
         ready = list(self._outbox)
         self._outbox.clear()
         return ready
 
-    def _next(self, end: type[Exception]) -> Output:
+    def _next(self, end: type[Exception]) -> Output[Any]:
         if self._outbox:
             return self._outbox.popleft()
         error, self._error = self._error, None
@@ -47,7 +46,7 @@ class Stream(_Stream[SyncDriver]):
     def __iter__(self) -> Self:
         return self
 
-    def __next__(self) -> Output:
+    def __next__(self) -> Output[Any]:
         if self._outbox:
             return self._outbox.popleft()
         while not (self._outbox or self._driver.done):
@@ -74,7 +73,7 @@ class AsyncStream(_Stream[AsyncDriver]):
     def __aiter__(self) -> Self:
         return self
 
-    async def __anext__(self) -> Output:
+    async def __anext__(self) -> Output[Any]:
         while not (self._outbox or self._driver.done):
             self._reading = True
             try:

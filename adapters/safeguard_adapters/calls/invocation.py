@@ -11,7 +11,7 @@ from typing import Any
 from safeguard.loop.call import Call
 from safeguard.loop.engine import Engine
 from safeguard.types import Report
-from safeguard.wire import AsyncUpstream, Draft, Event, Outcome, Prompt, Request, Upstream, Usage
+from safeguard.wire import AsyncUpstream, Draft, Input, Outcome, Prompt, Request, Upstream, Usage
 from safeguard.wrapping import attach
 from safeguard_adapters.calls.streams import AsyncItems, Items, aclose, close, threaded
 from safeguard_adapters.http.modes import aconverted, converted
@@ -128,7 +128,7 @@ class Invocation(ABC):
         """Start on a new attempt's stream."""
 
     @abstractmethod
-    def read(self, item: Any) -> list[Event[Any]]:
+    def read(self, item: Any) -> list[Input[Any]]:
         """The events in one of the stream's items. None stands for the end."""
 
     @abstractmethod

@@ -7,7 +7,6 @@ from typing import Any
 
 from safeguard.errors import UnguardedError
 from safeguard.wire import Draft, Event, Kind, Outcome, Prompt, Request, Usage
-from safeguard_adapters.formats.pattern import Pattern
 from safeguard_adapters.formats.relay import Received, Relay, Step
 from safeguard_adapters.formats.slots import Json, Key, Slot, text_slot, usage_of
 
@@ -41,7 +40,6 @@ class Call(ABC):
         self.request = self._describe(chat_model)
         self.answer_kind = Kind.JSON if self.request.structured else Kind.PROSE
         self._relay: Relay | None = None
-        self._pattern: Pattern | None = None
 
     def steered(self, prompt: Prompt) -> Json:
         """The body to send for one attempt: the caller's very dict when the prompt is empty."""
@@ -81,20 +79,15 @@ class Call(ABC):
 
     def open(self) -> None:
         """Start on a new attempt's stream."""
-        self._relay, self._pattern = self._new_relay(), None
+        self._relay = self._new_relay()
 
     def read(self, data: Json | None, source: Any = None) -> list[Event[Received]]:
         """What the engine needs to know of an event. `data` is None for one that has no JSON."""
         assert self._relay, "open() comes first"
         if data is None:
             return [Event(Received({}, (), source))]
-        source = data if source is None else source
         try:
-            if self._pattern and (event := self._pattern.read(data, source)):
-                return [event]
-            events = self._relay.read(data, source)
-            self._pattern = Pattern.of(events[0]) if len(events) == 1 else None
-            return events
+            return self._relay.read(data, data if source is None else source)
         except _MISSHAPEN:
             raise unreadable(f"an event is not in the {type(self).__name__} format") from None
 

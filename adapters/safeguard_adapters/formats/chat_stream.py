@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
 
-from safeguard.wire import Event, Stop, Usage, add_usage
+from safeguard.wire import Event, Stop, Tokens, Usage, add_usage
 from safeguard_adapters.formats.choices import HEAD, Choice
 from safeguard_adapters.formats.relay import Received, Relay
 from safeguard_adapters.formats.slots import Json, Slot, other_slots, usage_of
@@ -70,10 +70,11 @@ class ChatRelay(Relay):
         self._introduced.add(index)
         return [self._chunk(data, {"index": index, **piece, "finish_reason": None})]
 
+    def _passes(self, tokens: Tokens[Received]) -> bool:
+        return not self._changed
+
     def _deliver(self, received: Received, touched: bool) -> list[Any]:
         data = received.data
-        if not (touched or self._changed) and len(self._introduced) >= len(self._choices):
-            return [received.source]
         for choice in data.get("choices") or ():
             index = int(choice.get("index") or 0)
             self._introduced.add(index)

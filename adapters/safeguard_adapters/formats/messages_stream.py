@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from safeguard.wire import Event, Kind, Part, Stop, Usage, add_usage
+from safeguard.wire import Event, Kind, Part, Stop, Tokens, Usage, add_usage
 from safeguard_adapters.formats.relay import Received, Relay
 from safeguard_adapters.formats.slots import (
     Json,
@@ -102,6 +102,10 @@ class MessagesRelay(Relay):
         piece = without_text(data) | {"delta": {"type": slot.owner.get("type"), slot.field: text}}
         return self._deliver(Received(piece, (), piece), True)
 
+    def _passes(self, tokens: Tokens[Received]) -> bool:
+        numbers = self._numbers
+        return not (self._waiting or self.dropped) and list(numbers) == list(numbers.values())
+
     def _deliver(self, received: Received, touched: bool) -> list[Any]:
         data = received.data
         kind, index = data.get("type"), data.get("index")
@@ -109,9 +113,6 @@ class MessagesRelay(Relay):
             received.source = data
         if index is None:
             self._started |= kind == "message_start"
-            return [received.source]
-        in_step = not (touched or self._waiting or self.dropped)
-        if in_step and kind == "content_block_delta" and self._numbers.get(index) == index:
             return [received.source]
         delta, block = data.get("delta") or {}, data.get("content_block") or {}
         lost_citation = delta.get("type") == "citations_delta" and not delta.get("citation")

@@ -1,61 +1,44 @@
-"""A short cut for the events that make up nearly all of a stream: one more token of one text."""
+"""The events that make up nearly all of a stream: one more token of one text."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from safeguard.wire import Event, Part
 from safeguard_adapters.formats.relay import Received
 from safeguard_adapters.formats.slots import Json, Slot
 
-# The provider's padding and counter, which differ from one event to the next.
-_VARYING = ("obfuscation", "sequence_number")
-
 
 class Pattern:
     """An event that only added to a text. One that equals it but for that text means the same."""
 
-    def __init__(self, event: Event[Received], slot: Slot, path: list[Any]) -> None:
-        self._choice, self._part, self._field, self._path = (
-            event.choice,
-            slot.part,
-            slot.field,
-            path,
-        )
-        # Copied down to the text, since delivering an event may edit it.
-        self._data = owner = dict(event.raw.data)
-        for step in path:
-            owner[step] = owner[step].copy()
-            owner = owner[step]
-        self._owner = owner
-        self._varying = [field for field in _VARYING if field in self._data]
+    def __init__(self, data: Json, slot: Slot, decode: Callable[[Any], Json]) -> None:
+        self.data, self.part, self.field = data, slot.part, slot.field
+        self.path = _path(data, slot.owner) or []  # the keys that lead to the text's object
+        self._decode = decode
 
     @classmethod
-    def of(cls, event: Event[Received]) -> "Pattern | None":
-        slots = event.raw.slots
-        if len(slots) != 1 or event.ends or event.usage or event.unchecked or event.more:
+    def of(
+        cls, events: Sequence[Event[Received]], decode: Callable[[Any], Json]
+    ) -> "Pattern | None":
+        """`events` is what a translator made of one source, and `decode` reads such a source."""
+        if len(events) != 1 or len((event := events[0]).raw.slots) != 1:
             return None
-        [slot] = slots
+        [slot] = event.raw.slots
         # A relay keeps signed reasoning, so it has to see all of it.
         if not (slot.adds and slot.part.text) or slot.erase or slot.part.signed:
             return None
-        path = _path(event.raw.data, slot.owner)
-        return None if path is None else cls(event, slot, path)
+        if event.repeats or event.ends or event.usage or event.unchecked or event.more:
+            return None
+        return cls(event.raw.data, slot, decode)
 
-    def read(self, data: Json, source: Any) -> Event[Received] | None:
-        owner: Any = data
-        try:
-            for step in self._path:
-                owner = owner[step]
-            text = self._owner[self._field] = owner[self._field]
-        except (LookupError, TypeError):
-            return None
-        for field in self._varying:
-            self._data[field] = data.get(field)
-        if type(text) is not str or not text or data != self._data:
-            return None
-        like = self._part
+    def expand(self, text: str, source: Any) -> Received:
+        """What the translator would have made of a token. It may have added keys at the top."""
+        data = owner = self.data | self._decode(source)
+        for step in self.path:
+            owner = owner[step]
+        owner[self.field], like = text, self.part
         part = Part(like.key, text, like.kind, like.choice, like.name)
-        slots = (Slot(part, owner, self._field, None, True),)
-        return Event(Received(data, slots, source), (part,), (), (), self._choice)
+        return Received(data, (Slot(part, owner, self.field, adds=True),), source)
 
 
 def _path(value: Any, owner: Json) -> list[Any] | None:

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from safeguard.wire import Drop, Emit, Event, Stop, Usage, add_usage
+from safeguard.wire import Drop, Emit, Event, Output, Stop, Tokens, Usage, add_usage
 from safeguard_adapters.formats.slots import Json, Slot
 
 
@@ -18,7 +18,7 @@ class Received:
     source: Any
 
 
-Step: TypeAlias = Emit[Received] | Drop | Stop
+Step: TypeAlias = Output[Received]
 
 
 class Relay(ABC):
@@ -42,6 +42,11 @@ class Relay(ABC):
 
     def write(self, step: Step, spent: Usage) -> list[Any]:
         self.on_trial = False
+        if isinstance(step, Tokens):
+            if self._passes(step):
+                return step.sources
+            singles = (Emit(raw, {}) for raw in map(step.expand, step.texts, step.sources))
+            return [event for single in singles for event in self.write(single, spent)]
         if type(step) is Emit and not (step.texts or self.dropped or spent):
             return self._deliver(step.raw, False)
         if isinstance(step, Drop):
@@ -98,6 +103,10 @@ class Relay(ABC):
     @abstractmethod
     def _piece(self, data: Json, slot: Slot, text: str) -> list[Any]:
         """Events that carry only this much of an event's text. Empty if it cannot be split."""
+
+    @abstractmethod
+    def _passes(self, tokens: Tokens[Received]) -> bool:
+        """Whether `_deliver` would leave each as it is. If so, they count as delivered."""
 
     @abstractmethod
     def _deliver(self, received: Received, touched: bool) -> list[Any]:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from safeguard.wire import Event, Kind, Stop, Usage, add_usage
+from safeguard.wire import Event, Kind, Stop, Tokens, Usage, add_usage
 from safeguard_adapters.formats.relay import Received, Relay
 from safeguard_adapters.formats.slots import (
     Json,
@@ -158,6 +158,14 @@ class ResponsesRelay(Relay):
         if "logprobs" in piece:
             piece["logprobs"] = []
         return [self._record(piece, piece)]
+
+    def _passes(self, tokens: Tokens[Received]) -> bool:
+        joined = tokens.expand("".join(tokens.texts), tokens.sources[-1]).data
+        due = self._number + len(tokens.texts)
+        if self.altered or joined.get("sequence_number", due) != due:
+            return False
+        self._record(joined, None)
+        return True
 
     def _deliver(self, received: Received, touched: bool) -> list[Any]:
         data = received.data

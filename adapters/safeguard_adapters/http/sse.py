@@ -2,7 +2,6 @@
 
 import codecs
 import json
-import re
 from dataclasses import dataclass
 
 from safeguard.errors import LimitError
@@ -12,8 +11,6 @@ from safeguard_adapters.formats import Json
 MAX_BYTES = 64 * 2**20
 DONE = b"data: [DONE]\n\n"
 _FIELDS = (b"event:", b"id:", b"retry:", b":")
-# An event as nearly every provider writes it, which need not be read line by line.
-_PLAIN = re.compile(rb"(?:event:[ \w.]*\n)?data:(.*)\n\n")
 
 
 def _check_size(size: int) -> None:
@@ -59,22 +56,12 @@ class Frames:
         self._data: list[bytes] = []
         self._size = 0
 
-    def feed(self, chunk: bytes | None) -> list[Frame]:
-        if not chunk or b"\r" in chunk or len(chunk) > MAX_BYTES:
-            return self._by_line(chunk)
-        frames: list[Frame] = []
-        at, size = 0, len(chunk)
-        while at < size:
-            if not (self._raw or self._lines.rest) and (plain := _PLAIN.match(chunk, at)):
-                frames.append(Frame(plain[0], plain[1].strip()))
-                at = plain.end()
-            else:
-                end = size if (blank := chunk.find(b"\n\n", at)) < 0 else blank + 2
-                frames += self._by_line(chunk[at:end])
-                at = end
-        return frames
+    @property
+    def idle(self) -> bool:
+        """Whether the next byte begins an event."""
+        return not (self._raw or self._lines.rest)
 
-    def _by_line(self, chunk: bytes | None) -> list[Frame]:
+    def feed(self, chunk: bytes | None) -> list[Frame]:
         frames = []
         for line in self._lines.feed(chunk):
             line = line.removeprefix(codecs.BOM_UTF8)

@@ -8,13 +8,14 @@ from typing import Any
 import litellm
 
 from safeguard.loop.engine import Engine
-from safeguard.wire import Draft, Emit, Event, Kind, Outcome, Prompt, Usage
+from safeguard.wire import Draft, Emit, Input, Kind, Outcome, Prompt, Tokens, Usage
 from safeguard_adapters.calls import AsyncItems, Invocation, Items, awaited
 from safeguard_adapters.formats import Call, Json, Messages
 from safeguard_adapters.http import sse
 from safeguard_adapters.http.modes import blocking
-from safeguard_adapters.http.responses import decode
+from safeguard_adapters.http.reader import Reader
 from safeguard_adapters.litellm import objects
+from safeguard_adapters.litellm.chunks import Chunks
 from safeguard_adapters.litellm.streams import GuardedStream
 
 # The arguments that say how to reach the model and whom to bill, rather than what to ask it.
@@ -43,7 +44,6 @@ class Generation(Invocation):
         self.attempts = 0
         self._cost = 0.0
         self._source: Any = None
-        self._frames = sse.Frames()
         self._framed = isinstance(self.call, Messages)  # These streams are the wire's bytes.
 
     def send(self, prompt: Prompt) -> Any:
@@ -71,21 +71,17 @@ class Generation(Invocation):
 
     def open(self, source: Any) -> None:
         self.call.open()
-        self._source, self._frames = source, sse.Frames()
+        self._source, self._bytes, self._chunks = source, Reader(self.call), Chunks(self.call)
 
-    def read(self, item: Any) -> list[Event[Any]]:
-        if item is None or isinstance(item, bytes | str):
-            frames = self._frames.feed(item.encode() if isinstance(item, str) else item)
-            found = ((decode(frame.data) if frame.data else None, frame.raw) for frame in frames)
-            events = [event for data, raw in found for event in self.call.read(data, raw)]
-            for event in events[:-1]:
-                event.more = True
-            return events
+    def read(self, item: Any) -> list[Input[Any]]:
+        if item is None or isinstance(item, (bytes, str)):
+            return self._bytes.read(item.encode() if isinstance(item, str) else item)
         self._framed = False
-        return self.call.read(objects.decoded(item), item)
+        return self._chunks.read(item)
 
     def write(self, step: Any, spent: Usage) -> list[Any]:
         source = step.raw.source if isinstance(step, Emit) else None
+        source = step.sources[-1] if isinstance(step, Tokens) else source
         events = self.call.write(step, spent)
         return [self._event(e, source) if isinstance(e, dict) else e for e in events]
 
