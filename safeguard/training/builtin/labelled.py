@@ -1,9 +1,9 @@
 """Joins our own labels to the public sentences that they are for.
 
 `examples/labels.txt` holds no text of those sets. A line is a sentence's key and then a letter
-(N not toxic, I insulting, T threat, H hate, S sexual, X nothing but abuse), or changes written
-as `start:end:phrase` with `;` between them. Changes after `+` are a trial rewrite that reads
-well, those after `-` one that does not, and bare changes are the rewrite to learn.
+(N not toxic, M borderline, I insulting, T threat, H hate, S sexual, X nothing but abuse), or
+changes written as `start:end:phrase` with `;` between them. Changes after `+` are a trial rewrite
+that reads well, those after `-` one that does not, and bare changes are the rewrite to learn.
 """
 
 import hashlib
@@ -12,11 +12,19 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from safeguard.builtin.splice import splice
-from safeguard.training.builtin.example import HARMLESS, Example, Labels, only, reconciled
+from safeguard.training.builtin.example import (
+    HARMLESS,
+    REPAIRABLE,
+    Example,
+    Labels,
+    only,
+    reconciled,
+)
 from safeguard.training.builtin.written import repairable, shipped
 
 _LETTERS: dict[str, Labels] = {
     "N": HARMLESS,
+    "M": REPAIRABLE | {"toxic": 0.55},
     "I": only("insult"),
     "T": only("threat"),
     "H": only("hate"),
