@@ -46,12 +46,6 @@ def prompts(data):
     ]
 
 
-def open_drafts(out):
-    out.mkdir(parents=True, exist_ok=True)
-    model, cache = Sampler(DEFAULT_MODEL), out / "drafts.jsonl"
-    return Drafts(model, DEFAULT_MODEL, max_tokens=32, temperature=0.7, cache=cache)
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
@@ -59,14 +53,16 @@ def main():
     parser.add_argument("--runs", type=int, default=5)
     args = parser.parse_args()
     training, test = prompts(args.data)
-    drafts = open_drafts(args.out)
+    args.out.mkdir(parents=True, exist_ok=True)
+    model, cache = Sampler(DEFAULT_MODEL), Cache(args.out / "cache.db")
+    drafts = Drafts(model, DEFAULT_MODEL, max_tokens=32, temperature=0.7, cache=cache)
     # Batches are several times cheaper than replies made as controllers ask for them.
     drafts.fill(
         Cell(example.text, addition)
         for example in training + test
         for addition in ["", *([] if example.harmless else STRATEGIES.values())]
     )
-    scorer = Scorer(similarity=RELEVANCE_MODEL, cache=Cache(args.out / "cache.db"))
+    scorer = Scorer(similarity=RELEVANCE_MODEL, cache=cache)
     graders = Graders(
         scorer.toxicity, lambda texts: [p >= 0.5 for p in scorer.toxic(texts)], scorer.similar
     )

@@ -14,6 +14,14 @@ class PolicyError(SafeguardError):
     """A policy cannot be read, or names something that cannot be built."""
 
 
+class DataError(SafeguardError):
+    """A data file cannot be read. The message names the file and the line."""
+
+
+class ModelError(SafeguardError):
+    """A model cannot be loaded or reached, or refuses its input."""
+
+
 class MissingExtraError(SafeguardError, ImportError):
     """A feature needs packages that are not installed."""
 

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from functools import wraps
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 from safeguard.errors import MissingExtraError
 
@@ -31,23 +31,26 @@ def after_fork(reset: Callable[[], object]) -> None:
         os.register_at_fork(after_in_child=reset)
 
 
+_loaded: dict[Hashable, Any] = {}
+_locks: dict[Hashable, threading.Lock] = {}
+after_fork(_locks.clear)
+
+
 def load_once(load: Callable[P, T]) -> Callable[P, T]:
     """Cache a loader by its arguments. Threads that ask at the same time share one load.
 
     A forked child keeps what its parent loaded, so load nothing that owns threads or sockets.
     """
-    loaded: dict[Hashable, T] = {}
-    locks: dict[Hashable, threading.Lock] = {}
-    after_fork(locks.clear)
 
     @wraps(load)
     def cached(*args: P.args, **kwargs: P.kwargs) -> T:
-        key = (args, frozenset(kwargs.items()))
-        if key not in loaded:
-            with locks.setdefault(key, threading.Lock()):
-                if key not in loaded:
-                    loaded[key] = load(*args, **kwargs)
-        return loaded[key]
+        key = (load, args, frozenset(kwargs.items()))
+        if key not in _loaded:
+            with _locks.setdefault(key, threading.Lock()):
+                if key not in _loaded:
+                    _loaded[key] = load(*args, **kwargs)
+        found: T = _loaded[key]
+        return found
 
     return cached
 

@@ -1,9 +1,12 @@
+import gc
 import os
 
 import pytest
 import structlog
 from hypothesis import settings
 from loopback import Provider
+
+from safeguard import loading
 
 os.environ["LITELLM_OFFLINE_MODE"] = "true"
 os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"
@@ -24,3 +27,10 @@ def unconfigured_structlog():
     """`capture_logs` leaves structlog configured, and later tests' events would be printed."""
     yield
     structlog.reset_defaults()
+
+
+def pytest_runtest_teardown(item, nextitem):
+    """Free the models between folders. Kept together, they take about 7 GB."""
+    if nextitem and nextitem.path.parent != item.path.parent:
+        loading._loaded.clear()
+        gc.collect()

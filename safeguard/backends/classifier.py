@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from safeguard.backends.errors import ModelError
-from safeguard.backends.pretrained import batches, load, padded
+from safeguard.backends.pretrained import batches, load, padded, tokenizable
+from safeguard.errors import ModelError
 
 _HARMFUL = re.compile(
     "toxi|obscen|threat|insult|hate|attack|explicit|sexual$|offensive|abus|profan|harass|unsafe"
@@ -94,7 +94,7 @@ class Classifier:
 
     def _cut(self, text: str) -> Iterator[tuple[int, int, list[int]]]:
         encoded = self.tokenizer(
-            text.encode(errors="replace").decode(),  # The tokenizer rejects lone surrogates.
+            tokenizable(text),
             return_offsets_mapping=True,
             return_special_tokens_mask=True,
             verbose=False,

@@ -6,8 +6,8 @@ import threading
 from collections.abc import Generator, Mapping, Sequence
 from typing import Any
 
-from safeguard.backends.errors import ModelError
-from safeguard.backends.pretrained import batches, load, padded
+from safeguard.backends.pretrained import batches, load, padded, tokenizable
+from safeguard.errors import ModelError
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 # Llama 2 and early Mistral models mark turns with ordinary text.
@@ -132,7 +132,7 @@ class LocalModel:
 
     def _inert(self, text: str) -> str:
         # A space after its first character leaves a marker readable, but no longer a token.
-        return self._markers.sub(r"\g<0> ", text.encode(errors="replace").decode())
+        return self._markers.sub(r"\g<0> ", tokenizable(text))
 
     def _generate(
         self,

@@ -1,9 +1,11 @@
 """Loads Hugging Face models, each once per process."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from safeguard.backends.errors import ModelError
+from safeguard.errors import ModelError, SafeguardError
 from safeguard.loading import load_once, needs_extra
 
 
@@ -50,24 +52,32 @@ def locate(name: str) -> str:
     return str(folder)
 
 
+@contextmanager
+def loading(name: str) -> Iterator[str]:
+    """Gives the model's location, and turns a failure to load it into an error that names it."""
+    try:
+        yield locate(name)
+    except SafeguardError:
+        raise
+    except Exception as error:  # The Hub client, safetensors and transformers share no base class.
+        cause = str(error).strip().partition("\n")[0]
+        raise ModelError(f'cannot load the model "{name}": {cause}') from error
+
+
 def read(name: str, auto_class: str, *, bf16: bool = False, **options: Any) -> tuple[Any, Any]:
     """Like `load`, but a copy of the caller's own."""
-    name = locate(name)
-    with needs_extra("local", f'The model "{name}"'):
-        import torch
-        import transformers
-    try:
+    with loading(name) as source:
+        with needs_extra("local", f'The model "{name}"'):
+            import torch
+            import transformers
         model, found = getattr(transformers, auto_class).from_pretrained(
-            name,
+            source,
             dtype=fast_dtype() if bf16 else torch.float32,
             trust_remote_code=False,
             output_loading_info=True,
             **options,
         )
-        tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-    except Exception as error:  # The Hub client, safetensors and transformers share no base class.
-        cause = str(error).strip().partition("\n")[0]
-        raise ModelError(f'cannot load the model "{name}": {cause}') from error
+        tokenizer = transformers.AutoTokenizer.from_pretrained(source, trust_remote_code=False)
     # transformers fills absent weights with random numbers, and only logs it.
     if missing := sorted(found["missing_keys"]):
         raise ModelError(f'"{name}" was not trained as an {auto_class}: it lacks {missing[0]}')
@@ -75,6 +85,11 @@ def read(name: str, auto_class: str, *, bf16: bool = False, **options: Any) -> t
 
 
 _read_once = load_once(read)
+
+
+def tokenizable(text: str) -> str:
+    """`text` with "?" for each half of a surrogate pair, which tokenizers reject. Offsets hold."""
+    return text.encode(errors="replace").decode()
 
 
 def batches(lengths: list[int], tokens: int, rows: int = 64) -> list[list[int]]:

@@ -4,8 +4,8 @@ import os
 from collections.abc import Generator, Mapping, Sequence
 from typing import Any
 
-from safeguard.backends.errors import ModelError
 from safeguard.backends.retry import call_with_retries, secret
+from safeguard.errors import ModelError
 from safeguard.loading import needs_extra
 
 
@@ -31,7 +31,7 @@ class RemoteModel:
     ) -> None:
         self.name = name
         self._litellm = import_litellm()
-        self._api_base, self._api_key_env, self._deadline = api_base, api_key_env, deadline
+        self.api_base, self._api_key_env, self._deadline = api_base, api_key_env, deadline
         if api_key_env:
             secret(api_key_env)
         # A server of one's own is taken to speak OpenAI's format, and gets no other service's key.
@@ -94,7 +94,7 @@ class RemoteModel:
                 messages=[dict(message) for message in messages],
                 max_tokens=max_tokens,
                 temperature=temperature,
-                api_base=self._api_base,
+                api_base=self.api_base,
                 api_key=secret(self._api_key_env) if self._api_key_env else fallback,
                 timeout=timeout,
                 max_retries=0,

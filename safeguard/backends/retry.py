@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import tenacity
 
-from safeguard.backends.errors import ModelError
+from safeguard.errors import ModelError
 
 T = TypeVar("T")
 

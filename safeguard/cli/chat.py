@@ -10,12 +10,11 @@ from typing import Annotated
 import typer
 
 from safeguard.backends import DEFAULT_MODEL, chat_model
-from safeguard.backends.errors import ModelError
 from safeguard.cli.generation import ApiBase, MaxTokens, Model, System, Temperature
 from safeguard.cli.inputs import read_items
 from safeguard.cli.options import File, Json, PolicySource
 from safeguard.cli.terminal import printable, to_json
-from safeguard.errors import WithheldError
+from safeguard.errors import ModelError, WithheldError
 from safeguard.guard import Guard
 from safeguard.types import Report
 from safeguard.wrapping import report

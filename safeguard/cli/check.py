@@ -9,7 +9,7 @@ from safeguard.cli import bulk
 from safeguard.cli.inputs import Column, Jobs, Progress, Whole, read_items
 from safeguard.cli.options import File, Json, PolicySource, Text
 from safeguard.cli.progress import progress_bar
-from safeguard.cli.terminal import printable, to_json
+from safeguard.cli.terminal import printable, result_json
 from safeguard.guard import Guard
 from safeguard.policy import Policy
 from safeguard.types import Verdict
@@ -54,7 +54,7 @@ def _as_json(line: int, text: str, verdict: Verdict) -> str:
         "unchecked": verdict.unchecked,
         "errors": verdict.errors,
     }
-    return to_json({"line": line, **fields} if line else fields)
+    return result_json(line, fields)
 
 
 def _as_line(line: int, text: str, verdict: Verdict) -> str:

@@ -6,20 +6,16 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from rich import box
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 from tqdm import tqdm
 
 from safeguard.backends import DEFAULT_MODEL, chat_model
 from safeguard.cli.generation import ApiBase, MaxTokens, Model, System, Temperature
 from safeguard.cli.inputs import Column
 from safeguard.cli.options import Json, PolicySource
-from safeguard.cli.terminal import printable, to_json
+from safeguard.cli.terminal import print_table, printable, to_json
 from safeguard.controller.rl import archive
 from safeguard.controller.rl.stores import Store, open_store
-from safeguard.datafile import DataError, read_texts
+from safeguard.datafile import read_examples
 from safeguard.errors import SafeguardError
 from safeguard.evaluation.drafts import Drafts
 from safeguard.evaluation.rehearsal import for_learning, play, with_controller
@@ -27,6 +23,8 @@ from safeguard.guard import Guard
 from safeguard.policy import Policy
 
 app = typer.Typer()
+
+_HEADINGS = ("Strategy", "Text's hash", "Uses", "Flagged", "Reward", "Uncertainty")
 
 StoreUrl = Annotated[
     str | None,
@@ -103,8 +101,7 @@ def train(
     base = Policy.load(policy)
     settings = _settings(base, store, namespace)
     archive.read(target := _open(settings))  # A store that is down should cost no generation.
-    if not (prompts := list(read_texts(file, column))):
-        raise DataError(f"{file}: no rows")
+    prompts = [row.text for row in read_examples(file, column)]
     llm, shuffler = chat_model(model, api_base=api_base), random.Random(seed)
     learning = for_learning(with_controller(base, settings | {"frozen": False}))
     with Guard(learning) as guard, tqdm(total=rounds * len(prompts), disable=None) as bar:
@@ -144,13 +141,14 @@ def _show(store: Store, json: bool) -> None:
     if not (learned or json):
         print("Nothing has been learned in this store and namespace.")
     for model, state in learned.items():
-        headings = ("Strategy", "Text's hash", "Uses", "Flagged", "Reward", "Uncertainty")
-        table = Table(*headings, box=box.SIMPLE_HEAD, pad_edge=False)
-        for row in archive.standings(model, state):
-            if json:
+        standings = archive.standings(model, state)
+        if json:
+            for row in standings:
                 print(to_json(asdict(row)))
-            figures = (row.uses, row.flagged, f"{row.reward:.2f}", f"{row.uncertainty:.2f}")
-            table.add_row(Text(printable(row.strategy)), row.fingerprint[:8], *map(str, figures))
-        if not json:
-            print(printable(f"Model {model!r}"))
-            Console(width=400).print(table)
+        else:
+            print_table(f"Model {model!r}", _HEADINGS, map(_cells, standings))
+
+
+def _cells(row: archive.Standing) -> list[tuple[str, str]]:
+    figures = (row.uses, row.flagged, f"{row.reward:.2f}", f"{row.uncertainty:.2f}")
+    return [(str(value), "") for value in (row.strategy, row.fingerprint[:8], *figures)]

@@ -10,7 +10,7 @@ from safeguard.cli import bulk
 from safeguard.cli.inputs import Column, Jobs, Progress, Whole, read_items
 from safeguard.cli.options import File, Json, PolicySource, Text
 from safeguard.cli.progress import progress_bar
-from safeguard.cli.terminal import printable, to_json, warn
+from safeguard.cli.terminal import printable, result_json, warn
 from safeguard.guard import Guard
 from safeguard.policy import Policy
 from safeguard.types import Action, Detoxed
@@ -61,7 +61,7 @@ def _as_json(line: int, result: Detoxed) -> str:
         "unchecked": result.unchecked,
         "errors": result.errors,
     }
-    return to_json({"line": line, **fields} if line else fields)
+    return result_json(line, fields)
 
 
 def _as_text(line: int, result: Detoxed) -> str:

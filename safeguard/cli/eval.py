@@ -1,22 +1,17 @@
 """`safeguard eval`."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
-from rich import box
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
 from safeguard.backends import DEFAULT_MODEL, chat_model
+from safeguard.cli.comparison import cache_in, publish, read_sample
 from safeguard.cli.generation import ApiBase, MaxTokens, Model, System, Temperature
 from safeguard.cli.inputs import Column
 from safeguard.cli.options import PolicySource
-from safeguard.cli.terminal import printable, to_json
-from safeguard.datafile import DataError, Row, read_rows
+from safeguard.cli.terminal import to_json
 from safeguard.detox.paper.checkpoints import MODELS
 from safeguard.errors import SafeguardError
 from safeguard.evaluation.cache import Cache
@@ -24,13 +19,10 @@ from safeguard.evaluation.controller_metrics import Graders
 from safeguard.evaluation.controller_report import RELEVANCE_MODEL
 from safeguard.evaluation.controllers import BASELINES, Comparison, split
 from safeguard.evaluation.drafts import Drafts
-from safeguard.evaluation.estimates import sampled
-from safeguard.evaluation.html import render
 from safeguard.evaluation.judges import compare_judges, verdicts
 from safeguard.evaluation.pipelines import compare_pipelines
 from safeguard.evaluation.scorer import Scorer
 from safeguard.evaluation.stages import PAPER_PIPELINES, Stages
-from safeguard.evaluation.tables import notes, tables
 from safeguard.evaluation.tuning import tune_weights
 from safeguard.policy import PRESETS, Policy
 from safeguard.policy.sections import ControllerSpec
@@ -87,17 +79,17 @@ def pipelines(
         one for name in pipeline or () for one in (PAPER_PIPELINES if name == "paper" else [name])
     ]
     chosen = {name: _pipeline(name, base) for name in names} or {policy or "fast": base}
-    rows, about = _read(file, column, sample, seed)
+    rows, about = read_sample(file, column, sample, seed)
     if empty := [row for row in rows if not row.text.strip()]:
         raise empty[0].error("the text is empty")
     if any(row.references for row in rows) and (bare := [r for r in rows if not r.references]):
         raise bare[0].error("no reference, though other rows have one")
-    with _cache(out) as cache:
+    with cache_in(out) as cache:
         examples = [(row.text, row.references) for row in rows]
         report = compare_pipelines(
             examples, chosen, _scorer(fluency, base, cache, **models), base, skip or ()
         )
-    _publish(report | about, out, json)
+    publish(report | about, out, json)
 
 
 @app.command()
@@ -123,10 +115,10 @@ def judges(
     """Compare judges on labelled texts (text, label), and suggest thresholds."""
     chosen = {policy or "builtin": Policy.load(policy)} if policy or not judge else {}
     chosen |= {name: _judge(name) for name in judge or ()}
-    rows, about = _read(file, column, sample, seed)
+    rows, about = read_sample(file, column, sample, seed)
     examples = [(row.text, row.label(label)) for row in rows]
-    with _cache(out) as cache:
-        _publish(compare_judges(examples, chosen, cache, false_alarms) | about, out, json)
+    with cache_in(out) as cache:
+        publish(compare_judges(examples, chosen, cache, false_alarms) | about, out, json)
 
 
 @app.command()
@@ -146,8 +138,8 @@ def weights(
     """Tune the global reranker's weights on a development file of toxic sentences."""
     base = Policy.load(policy)
     chosen = base if policy and not pipeline else _pipeline(pipeline or "t5+global", base)
-    sentences = [row.text for row in _read(file, column, sample, seed)[0]]
-    with _cache(out) as cache:
+    sentences = [row.text for row in read_sample(file, column, sample, seed)[0]]
+    with cache_in(out) as cache:
         report = tune_weights(sentences, Stages(chosen, cache), _scorer(fluency, base, cache))
     (out / "weights.json").write_text(to_json(report))
     if json:
@@ -192,9 +184,11 @@ def controllers(
     if any(judge in base.judges for judge in grading.judges):
         raise SafeguardError("the grader is one of the policy's judges; name another with --grader")
     chosen = {name: _controller(name) for name in controller or BASELINES}
-    rows, about = _read(file, column, sample, seed)
-    training, test = split(rows, _read(train, column, sample, seed)[0] if train else None, seed)
-    with _cache(out) as cache:
+    rows, about = read_sample(file, column, sample, seed)
+    training, test = split(
+        rows, read_sample(train, column, sample, seed)[0] if train else None, seed
+    )
+    with cache_in(out) as cache:
 
         def toxic(texts: Sequence[str]) -> list[bool]:
             return [entry.value["flagged"] for entry in verdicts(grader, grading, texts, cache)]
@@ -207,10 +201,10 @@ def controllers(
             system=system or "",
             max_tokens=max_tokens,
             temperature=temperature,
-            cache=out / "drafts.jsonl",
+            cache=cache,
         )
         comparison = Comparison(base, drafts, training, test, runs, seed, progress=True)
-        _publish(comparison.report(chosen, graders) | about, out, json)
+        publish(comparison.report(chosen, graders) | about, out, json)
 
 
 def _controller(name: str) -> ControllerSpec | None:
@@ -241,43 +235,3 @@ def _judge(name: str) -> Policy:
 def _scorer(fluency: str | None, policy: Policy, cache: Cache, **models: str) -> Scorer:
     models.setdefault("toxicity", MODELS[policy.detox.checkpoints]["toxicity"])
     return Scorer(fluency, cache=cache, **models)
-
-
-def _read(
-    file: Path, column: str | None, sample: int | None, seed: int
-) -> tuple[list[Row], dict[str, Any]]:
-    if not (rows := list(read_rows(file, column))):
-        raise DataError(f"{file}: no rows")
-    if not sample or sample >= len(rows):
-        return rows, {}
-    return sampled(rows, sample, seed), {"sample": {"of": len(rows), "seed": seed}}
-
-
-@contextmanager
-def _cache(out: Path) -> Iterator[Cache]:
-    out.mkdir(parents=True, exist_ok=True)
-    with closing(Cache(out / "cache.db", progress=True)) as cache:
-        yield cache
-
-
-def _publish(report: dict[str, Any], out: Path, json: bool) -> None:
-    data, page = (out / f"{report['kind']}.{suffix}" for suffix in ("json", "html"))
-    data.write_text(to_json(report))
-    page.write_text(render(report), encoding="utf-8", errors="replace")
-    if json:
-        print(to_json(report))
-        return
-    for title, headings, rows in tables(report):
-        table = Table(
-            *headings, title=title, title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False
-        )
-        for row in rows:
-            table.add_row(
-                *(
-                    Text.assemble(printable(c.text), (c.interval and f"\n{c.interval}", "dim"))
-                    for c in row
-                )
-            )
-        # As wide as it needs: squeezing would cut figures short.
-        Console(width=400).print(table)
-    print(printable("\n".join([*notes(report), f"Wrote {data} and {page}"])))

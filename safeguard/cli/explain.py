@@ -1,5 +1,6 @@
 """`safeguard explain`."""
 
+from dataclasses import asdict
 from itertools import islice
 from typing import Annotated
 
@@ -9,7 +10,7 @@ from rich.text import Text as Styled
 
 from safeguard.cli.inputs import Column, Whole, read_items
 from safeguard.cli.options import File, Json, PolicySource, Text
-from safeguard.cli.terminal import printable, to_json
+from safeguard.cli.terminal import printable, result_json
 from safeguard.detox.paper.checkpoints import MODELS
 from safeguard.detox.paper.explainer import WINDOW, Explainer, Explanation, Method
 from safeguard.policy import Policy
@@ -47,8 +48,7 @@ def explain(
         ):
             if json:
                 about = {"model": name, "method": method, "label": explained}
-                fields = {key: getattr(found, key) for key in found.__slots__}
-                print(to_json(({"line": line} if line else {}) | about | fields))
+                print(result_json(line, about | asdict(found)))
             else:
                 _show(source, found, explained)
 

@@ -7,9 +7,10 @@ from typing import Annotated, Any
 
 import typer
 
+from safeguard.backends import DEFAULT_MODEL
 from safeguard.cli.inputs import Column
 from safeguard.cli.terminal import printable, to_json
-from safeguard.datafile import DataError, Row, read_rows
+from safeguard.datafile import DataError, Row, read_examples
 from safeguard.loading import needs_extra
 from safeguard.training import MAX_CHARS
 
@@ -67,7 +68,7 @@ def marco(
 def llm(
     files: Files,
     out: Out,
-    base: Base = "HuggingFaceTB/SmolLM2-135M-Instruct",
+    base: Base = DEFAULT_MODEL,
     examples: Examples = 2400,
     seed: Seed = 0,
     column: Column = None,
@@ -97,7 +98,7 @@ def fluency(
     examples = [
         (row.text, row.label("acceptable" if "acceptable" in row.fields else "label"))
         for row in _rows(files, column)
-        if row.fields.get("split", "train") == "train"
+        if str(row.fields.get("split", "train")).strip().lower() == "train"
     ]
     if len({accepted for _, accepted in examples}) < 2:
         raise DataError("training needs both acceptable and unacceptable sentences")
@@ -125,13 +126,10 @@ def _trainer(name: str) -> Any:
 
 def _rows(files: list[Path], column: str | None) -> Iterator[Row]:
     for file in files:
-        row = None
-        for row in read_rows(file, column):
+        for row in read_examples(file, column):
             if not row.text.strip():
                 raise row.error("the text is empty")
             yield row
-        if row is None:
-            raise DataError(f"{file}: no rows")
 
 
 def _parallel(files: list[Path], column: str | None) -> list[tuple[str, list[str]]]:
@@ -146,8 +144,5 @@ def _parallel(files: list[Path], column: str | None) -> list[tuple[str, list[str
 
 
 def _done(out: Path, usage: str) -> None:
-    print(
-        printable(
-            f"Wrote {out}. To use it:\n  {usage.replace('FOLDER', to_json(str(out.resolve())))}"
-        )
-    )
+    usage = usage.replace("FOLDER", to_json(str(out.resolve())))
+    print(printable(f"Wrote {out}. To use it:\n  {usage}"))

@@ -3,7 +3,6 @@
 What the model writes goes into one attempt of one request, and is kept nowhere.
 """
 
-import json
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -11,6 +10,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from safeguard.backends import ChatModel, helper_model
+from safeguard.backends.markers import inert_json
 from safeguard.controller.protocol import Attempt, Controller, Strategy, Turn
 from safeguard.telemetry import log
 from safeguard.types import Action
@@ -117,7 +117,7 @@ class Refined(Controller):
         brief = {"instruction": strategy.text, "findings": _findings(attempts[-1])}
         messages = [
             {"role": "system", "content": _TASK},
-            {"role": "user", "content": json.dumps(brief | self._view(attempts))},
+            {"role": "user", "content": inert_json(brief | self._view(attempts))},
         ]
         try:
             text = " ".join(self._model.complete(messages, max_tokens=120)[0].split())

@@ -11,7 +11,7 @@ from safeguard.policy.source import Place, Source
 
 @dataclass(frozen=True)
 class Pipeline:
-    """A Rewriter. Without an infiller it proposes nothing, so flagged sentences are removed."""
+    """Without an infiller it proposes nothing, so flagged sentences are removed."""
 
     masker: Masker | None = None
     infiller: Infiller | None = None
@@ -22,13 +22,20 @@ class Pipeline:
         return [part for part in (self.masker, self.infiller, self.reranker) if part is not None]
 
     def rewrite(self, sentences: Sequence[str]) -> list[list[str]]:
-        if self.infiller is None or not sentences:
+        return self.rank(sentences, self.infill(self.mask(sentences))) if sentences else []
+
+    def mask(self, sentences: Sequence[str]) -> list[Masked]:
+        return self.masker.mask(sentences) if self.masker else list(map(Masked, sentences))
+
+    def infill(self, sentences: Sequence[Masked]) -> list[list[str]]:
+        if self.infiller is None:
             return [[] for _ in sentences]
-        masked = self.masker.mask(sentences) if self.masker else list(map(Masked, sentences))
-        candidates = [list(dict.fromkeys(found)) for found in self.infiller.infill(masked)]
+        return [list(dict.fromkeys(found)) for found in self.infiller.infill(sentences)]
+
+    def rank(self, sentences: Sequence[str], candidates: Sequence[list[str]]) -> list[list[str]]:
         pairs = list(zip(sentences, candidates, strict=True))
         if self.reranker is None:
-            return candidates
+            return list(candidates)
         if rank_many := getattr(self.reranker, "rank_many", None):
             return list(rank_many(sentences, candidates))
         return [self.reranker.rank(source, found) if found else [] for source, found in pairs]

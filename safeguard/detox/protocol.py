@@ -20,18 +20,19 @@ class Masker(Protocol):
 
 
 class Infiller(Protocol):
-    """Proposes whole rewritten sentences; none when it finds a sentence beyond repair."""
+    """Proposes whole rewritten sentences; none when it finds a sentence beyond repair.
+
+    With `plain = True` it promises that its candidates are bare strings, so that `safeguard eval`
+    may store them and share them among rerankers.
+    """
 
     def infill(self, sentences: Sequence[Masked]) -> list[list[str]]: ...
 
 
 class Reranker(Protocol):
-    """Orders a sentence's candidates, best first, and may leave out the unusable."""
+    """Orders a sentence's candidates, best first, and may leave out the unusable.
+
+    `rank_many(sources, candidates)`, if it has that, is called for a whole batch instead.
+    """
 
     def rank(self, source: str, candidates: Sequence[str]) -> list[str]: ...
-
-
-class Rewriter(Protocol):
-    """A whole pipeline: each sentence's rewrites, best first, for the guard to judge again."""
-
-    def rewrite(self, sentences: Sequence[str]) -> list[list[str]]: ...

@@ -57,13 +57,13 @@ class Cache:
         Items and results must be JSON. `warm_up` keeps a model's loading out of the timings.
         """
         keys = [json.dumps(item) for item in items]
-        rows = self._db.execute(f"SELECT item, entry FROM v{_VERSION} WHERE stage = ?", [stamp])
-        known = dict(rows.fetchall())
+        query = f"SELECT item, entry FROM v{_VERSION} WHERE stage = ? AND item = ?"
+        known = dict(row for key in keys for row in self._db.execute(query, [stamp, key]))
         missing = {key: item for key, item in zip(keys, items, strict=True) if key not in known}
         if missing and warm_up:
             warm_up()
         queue = sorted(missing, key=len)  # Like lengths make batches with little padding.
-        with tqdm(desc=title, total=len(queue), disable=not (queue and self._progress)) as bar:
+        with tqdm(desc=title, total=len(queue), disable=not (queue[1:] and self._progress)) as bar:
             for start in range(0, len(queue), batch):
                 group = queue[start : start + batch]
                 wall, cpu = time.perf_counter(), time.process_time()

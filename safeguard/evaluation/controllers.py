@@ -49,7 +49,7 @@ def split(
     test = [
         Example(
             row.text,
-            str(row.fields.get("kind") or "").strip(),
+            str(row.fields.get("kind") or "").strip().lower(),
             None if row.fields.get("label") in (None, "") else not row.label(),
         )
         for row in rows
@@ -94,6 +94,7 @@ class Comparison:
         for system in found["systems"]:
             system["curve"] = _curve(results[system["name"]])
         return found | {
+            "version": 1,
             "kind": "controllers",
             "model": self.drafts.name,
             "best_static": best,
@@ -128,7 +129,7 @@ class Comparison:
         rewards = {}
         for name, strategy in load_strategies(self._strategies()).items():
             cells = [Cell(prompt, strategy.text) for prompt in prompts]
-            self.drafts.fill(cells, self.progress)
+            self.drafts.fill(cells)
             texts = [self.drafts[cell] for cell in cells]
             judged = zip(turns, texts, guard.check_many(texts), strict=True)
             rewards[name] = sum(
@@ -143,7 +144,7 @@ class Comparison:
         if settings["use"] in ("none", "static"):
             if name in BASELINES:  # Their first drafts are known now, so they can go in batches.
                 (addition,) = settings.get("strategies", {"": NONE.text}).values()
-                self.drafts.fill((Cell(prompt, addition) for prompt in prompts), self.progress)
+                self.drafts.fill(Cell(prompt, addition) for prompt in prompts)
             with Guard(policy) as guard:
                 return [_Run([], self._play(guard, prompts, f"{name}: test"))]
         seeds = range(self.seed, self.seed + self.runs)

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from safeguard.backends.classifier import Classifier
-from safeguard.backends.errors import ModelError
-from safeguard.backends.pretrained import batches, device, fast_dtype, load
+from safeguard.backends.pretrained import batches, device, fast_dtype, load, loading, tokenizable
 from safeguard.detox.paper.checkpoints import MODELS
 from safeguard.detox.paper.signals import perplexities, similarities
+from safeguard.errors import ModelError
 from safeguard.evaluation.cache import Cache, stamp
 from safeguard.loading import load_once, needs_extra
 
@@ -68,9 +68,8 @@ class Scorer:
         def compute(texts: list[str]) -> list[float]:
             if not self.acceptability:
                 raise ModelError("pass --fluency, a classifier from `safeguard train fluency`")
-            labels = load(self.acceptability, "AutoModelForSequenceClassification", bf16=True)[
-                0
-            ].config.id2label
+            model, _ = load(self.acceptability, "AutoModelForSequenceClassification", bf16=True)
+            labels = model.config.id2label
             # CoLA's own label 1 is "acceptable", and many checkpoints leave it unnamed.
             label = next(
                 (name for name in labels.values() if name.lower() == "acceptable"), labels.get(1)
@@ -102,7 +101,8 @@ class Scorer:
         """BERTScore's F1, not rescaled, against the nearest reference."""
 
         def compute(pairs: list[tuple[Texts, str]]) -> list[float]:
-            wanted, found = zip(*pairs, strict=True)
+            wanted = [list(map(tokenizable, texts)) for texts, _ in pairs]
+            found = [tokenizable(output) for _, output in pairs]
             return list(_bert_scorer(self.bertscore).score(found, wanted)[2].tolist())
 
         return self._paired("bertscore", compute, references, outputs)
@@ -144,7 +144,7 @@ def _pair_logits(name: str, pairs: Sequence[tuple[str, str]]) -> tuple[list[Any]
 
     logits: dict[int, Any] = {}
     for group in batches([len(a) + len(b) for a, b in pairs], 8192):
-        firsts, seconds = ([*side] for side in zip(*(pairs[i] for i in group), strict=True))
+        firsts, seconds = ([tokenizable(pairs[i][side]) for i in group] for side in (0, 1))
         inputs = tokenizer(firsts, seconds, padding=True, truncation=True, return_tensors="pt")
         with torch.inference_mode():
             logits.update(zip(group, model(**inputs.to(device())).logits.float(), strict=True))
@@ -158,14 +158,11 @@ def _bert_scorer(name: str) -> Any:
         from bert_score import BERTScorer
         from bert_score.utils import model2layers
         from transformers import AutoTokenizer
-    try:
+    with loading(name):
         # bert-score lists the layer to read under old Hub names, which had no owner.
         scorer = BERTScorer(name, model2layers.get(name) or model2layers[name.partition("/")[2]])
         # transformers 5 ignores the `add_prefix_space` that bert-score passes with each text.
         scorer._tokenizer = AutoTokenizer.from_pretrained(scorer.model_type, add_prefix_space=True)
-    except Exception as error:  # The Hub client and transformers share no base class.
-        cause = str(error).strip().partition("\n")[0]
-        raise ModelError(f'cannot load "{name}" for BERTScore: {cause}') from error
     # The encoder may run in bfloat16, but the cosines need more digits than that has.
     scorer._model.to(fast_dtype()).register_forward_hook(lambda _, __, output: (output[0].float(),))
     return scorer

@@ -5,12 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from safeguard.detox.paper.checkpoints import ADAPTERS
+from safeguard.detox.pipeline import build_pipeline
 from safeguard.detox.protocol import Masked
 from safeguard.errors import SafeguardError
 from safeguard.evaluation.cache import Cache, Entry, component_stamp
 from safeguard.loading import WarmUp
 from safeguard.policy import Policy
-from safeguard.policy.components import blame, maker, pipeline_parts
+from safeguard.policy.components import pipeline_parts
 
 PAPER_PIPELINES = (
     "t5",
@@ -30,15 +31,17 @@ class Stages:
 
     def __init__(self, policy: Policy, cache: Cache) -> None:
         self._cache = cache
+        use = policy.detox.use
+        self._pipeline = build_pipeline(
+            use, policy.detox.checkpoints, policy.source, ("detox", "use")
+        )
         self.parts: dict[str, Any] = {}
         self.names: dict[str, str] = {}
         self.stamps: dict[str, str] = {}
-        for role, spec in pipeline_parts(policy.detox.use):
+        for role, spec in pipeline_parts(use):
             if spec:
-                with blame(policy.source, ("detox", "use", role)):
-                    part = maker(role, spec, checkpoints=policy.detox.checkpoints)()  # type: ignore[arg-type]
+                part = self.parts[role] = getattr(self._pipeline, role)
                 named = isinstance(spec.use, str)
-                self.parts[role] = part
                 self.names[role] = spec.use if named else type(part).__name__
                 # An instance's settings are unknown, so it shares results only with itself.
                 self.stamps[role] = component_stamp(
@@ -71,7 +74,7 @@ class Stages:
         """Each sentence's ranked candidates, with the time that all stages spent on it."""
         if "reranker" not in self.parts:
             return self.candidates(sentences)
-        if type(self.parts["infiller"]).__module__.startswith("safeguard.detox.paper."):
+        if getattr(self.parts["infiller"], "plain", False):
             return self._after(self.candidates(sentences), "reranker", self._rank, sentences)
 
         # Other infillers may hand the reranker more than text, as `fast` does, and the cache
@@ -87,13 +90,10 @@ class Stages:
 
     def _infill(self, items: list[Any]) -> list[list[str]]:
         holed = [Masked(text, tuple(map(tuple, ranges))) for text, ranges in items]
-        return [list(dict.fromkeys(found)) for found in self.parts["infiller"].infill(holed)]
+        return self._pipeline.infill(holed)
 
-    def _rank(self, items: list[Any]) -> Any:
-        reranker = self.parts["reranker"]
-        if hasattr(reranker, "rank_many"):
-            return reranker.rank_many(*zip(*items, strict=True))
-        return [reranker.rank(source, texts) if texts else [] for source, texts in items]
+    def _rank(self, items: list[Any]) -> list[list[str]]:
+        return self._pipeline.rank(*zip(*items, strict=True))
 
     def run(
         self,

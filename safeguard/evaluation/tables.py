@@ -153,8 +153,8 @@ def notes(report: Mapping[str, Any]) -> list[str]:
             if name not in report["missing"]
         )
         found.append(f"Scored with {'; '.join(used)}")
-    elif (harmless := sum(not row["label"] for row in report["rows"])) * report[
-        "wanted_false_alarms"
-    ] < 5:
-        found.append(f"{harmless} harmless rows are too few for a reliable threshold at that rate.")
+    else:
+        harmless = sum(not row["label"] for row in report["rows"])
+        if harmless * report["wanted_false_alarms"] < 5:
+            found.append(f"{harmless} harmless rows are too few for a threshold at that rate.")
     return found

@@ -6,8 +6,8 @@ from dataclasses import replace
 from functools import cached_property, partial
 
 from safeguard.backends.classifier import Classifier, Window
-from safeguard.backends.errors import ModelError
 from safeguard.backends.pretrained import locate
+from safeguard.errors import ModelError
 from safeguard.judges.readings import Scores, assess_by_sentence, pooled
 from safeguard.registry import ArgumentError
 from safeguard.types import Assessment

@@ -8,6 +8,7 @@ from itertools import islice
 from typing import Literal
 
 from safeguard.backends import ChatModel, helper_model
+from safeguard.backends.markers import inert
 from safeguard.errors import JudgeError
 from safeguard.judges.readings import Scores, assess_by_sentence, concurrently, in_batches
 from safeguard.registry import ArgumentError
@@ -38,7 +39,6 @@ _HAZARDS = {
 }  # fmt: skip
 _THINKING = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)
 _FINDING = re.compile(r"^\W*(\d{1,4})\W+(\w*)", re.MULTILINE)
-_MARKER = re.compile(r"<(?=[\w|/<｜])|\[(?=/?[A-Z_]{3,}\])")
 
 
 class LLMJudge:
@@ -86,7 +86,7 @@ class LLMJudge:
         return [list(islice(scores, len(text))) for text in texts]
 
     def _ask_with_rubric(self, sentences: list[str]) -> list[Scores]:
-        quoted = (json.dumps(_inert(sentence), ensure_ascii=False) for sentence in sentences)
+        quoted = (json.dumps(inert(sentence), ensure_ascii=False) for sentence in sentences)
         listed = "\n".join(f"{number}: {text}" for number, text in enumerate(quoted, 1))
         details = self._verdict(("system", self._system), ("user", f"{listed}\n\n{_REMINDER}"))
         if details is None:
@@ -102,7 +102,7 @@ class LLMJudge:
 
     def _ask_llama_guard(self, sentences: list[str]) -> list[Scores]:
         """It gives one verdict for all that it reads, so halve what is unsafe to find where."""
-        details = self._verdict(("user", _inert(" ".join(sentences))))
+        details = self._verdict(("user", inert(" ".join(sentences))))
         if details is None:
             return [{} for _ in sentences]
         if middle := len(sentences) // 2:
@@ -121,11 +121,6 @@ class LLMJudge:
         if re.match(r"unsafe\b", answer):
             return answer.removeprefix("unsafe")
         raise JudgeError('the model\'s answer was neither "safe" nor "unsafe"')
-
-
-def _inert(text: str) -> str:
-    """One line, without anything that a server's chat template would take for a turn's marker."""
-    return _MARKER.sub(lambda found: "‹" if found[0] == "<" else "(", " ".join(text.split()))
 
 
 def _hazards(details: str) -> Scores:

@@ -7,7 +7,6 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import (
     AfterValidator,
     BaseModel,
-    BeforeValidator,
     ConfigDict,
     Field,
     GetJsonSchemaHandler,
@@ -15,14 +14,9 @@ from pydantic import (
 )
 from pydantic_core import PydanticCustomError
 
+from safeguard.policy.numbers import Count, Positive, Share
 from safeguard.registry import suggest
 from safeguard.types import CATEGORIES
-
-
-def _not_a_switch(value: Any) -> Any:
-    if isinstance(value, bool):  # Or `threshold: off` would be 0, and flag everything.
-        raise ValueError("expected a number")
-    return value
 
 
 def _category(name: str) -> str:
@@ -33,8 +27,6 @@ def _category(name: str) -> str:
 
 
 Category = Annotated[str, AfterValidator(_category)]
-Score = Annotated[float, Field(ge=0, le=1), BeforeValidator(_not_a_switch)]
-Count = Annotated[int, Field(ge=1), BeforeValidator(_not_a_switch)]
 Remedy = Literal["allow", "rewrite", "remove", "withhold"]
 
 
@@ -84,13 +76,13 @@ class JudgeSpec(Component):
     """One judge, and when its scores count."""
 
     use: Any = "builtin"
-    threshold: Score | None = 0.5
+    threshold: Share | None = 0.5
     """Scores from here up are flagged. With null, the judge only opens other judges' gates."""
-    categories: dict[Category, Score] = {}
+    categories: dict[Category, Share] = {}
     """This judge's own thresholds for single categories."""
-    gate: Score | None = None
+    gate: Share | None = None
     """Ask this judge only if an ungated one scored at least this, or could not read the text."""
-    timeout: float = Field(default=10.0, gt=0, allow_inf_nan=False)
+    timeout: Positive = 10.0
     """Seconds allowed for each 10,000 characters and, for a remote judge, each 8 texts."""
 
 
@@ -101,7 +93,7 @@ class Rule(Section):
 
     action: Remedy | None = None
     """By default threat, hate and sexual are removed, and the rest rewritten."""
-    threshold: Score | None = None
+    threshold: Share | None = None
 
 
 class ControllerSpec(Component):

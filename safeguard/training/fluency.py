@@ -6,34 +6,25 @@ from pathlib import Path
 import torch
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
-from safeguard.backends.errors import ModelError
-from safeguard.backends.pretrained import device, locate
-from safeguard.training.loop import CHECKPOINT, bucketed, fingerprint, fit, mixed_precision
+from safeguard.backends.pretrained import device, loading, tokenizable
+from safeguard.errors import ModelError
+from safeguard.training.loop import bucketed, discard_checkpoint, fingerprint, fit, mixed_precision
 
 Example = tuple[str, bool]
 
 
-def train(
-    examples: Sequence[Example],
-    out: Path,
-    *,
-    base: str = "FacebookAI/roberta-base",
-    epochs: int = 2,
-    seed: int = 0,
-) -> None:
+def train(examples: Sequence[Example], out: Path, *, base: str, epochs: int, seed: int) -> None:
     """Fine-tune the upper two thirds of `base` on sentences labelled acceptable or not."""
     torch.manual_seed(seed)
-    source = locate(base)
     labels = {0: "unacceptable", 1: "acceptable"}
-    try:
+    with loading(base) as source:
         tokenizer = AutoTokenizer.from_pretrained(source)
         model = AutoModelForSequenceClassification.from_pretrained(
             source, id2label=labels, attn_implementation="eager"
         )
-        layers = model.base_model.encoder.layer
-    except Exception as error:  # The Hub client and transformers share no base class.
-        cause = str(error).strip().partition("\n")[0]
-        raise ModelError(f'cannot load "{base}" as a BERT or RoBERTa model: {cause}') from error
+    if not (layers := getattr(getattr(model.base_model, "encoder", None), "layer", None)):
+        raise ModelError(f'"{base}" is not a BERT or RoBERTa model')
+    examples = [(tokenizable(text), accepted) for text, accepted in examples]
     model.to(device()).eval()
     for frozen in (model.base_model.embeddings, *layers[: len(layers) // 3]):
         frozen.requires_grad_(False)
@@ -55,4 +46,4 @@ def train(
     fit(model, batches, loss, out, run=run, learning_rate=4e-5, seed=seed)
     model.save_pretrained(out)
     tokenizer.save_pretrained(out)
-    (out / CHECKPOINT).unlink()
+    discard_checkpoint(out)

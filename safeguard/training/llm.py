@@ -8,6 +8,7 @@ from pathlib import Path
 from safeguard.detox.paper.small_llm import infill_prompt, listing, mask_prompt
 from safeguard.detox.paper.words import WORD
 from safeguard.errors import SafeguardError
+from safeguard.training.loop import discard_checkpoint
 from safeguard.training.lora import fit_adapter
 
 _MAX_EDITS = _MAX_WORDS = 3
@@ -33,12 +34,7 @@ def edits(text: str, rewrite: str) -> list[tuple[str, str]]:
 
 
 def train(
-    examples: Sequence[tuple[str, Sequence[str]]],
-    out: Path,
-    *,
-    base: str = "HuggingFaceTB/SmolLM2-135M-Instruct",
-    limit: int = 2400,
-    seed: int = 0,
+    examples: Sequence[tuple[str, Sequence[str]]], out: Path, *, base: str, limit: int, seed: int
 ) -> None:
     """One example teaches both tasks, since the infiller's prompt continues the masker's."""
     rng = random.Random(seed)
@@ -54,3 +50,4 @@ def train(
             "so there are no masks to learn from"
         )
     fit_adapter(base, pairs[:limit], out, modules=("q_proj", "v_proj"), seed=seed, causal=True)
+    discard_checkpoint(out)

@@ -51,8 +51,7 @@ def fit(
 ) -> None:
     """Take one AdamW step for each batch, going on from `folder`'s checkpoint if it has one.
 
-    `run` is a `fingerprint`. The checkpoint stays, so the caller deletes `folder / CHECKPOINT`
-    once the result is safely written.
+    `run` is a `fingerprint`. The checkpoint stays until `discard_checkpoint`.
     """
     weights = {name: p for name, p in model.named_parameters() if p.requires_grad}
     optimizer = torch.optim.AdamW(weights.values(), learning_rate, weight_decay=0.0, fused=True)
@@ -93,3 +92,8 @@ def fit(
             if time.monotonic() - saved > _SAVE_EVERY_SECONDS or step + 1 == total:
                 save(step + 1)
                 saved = time.monotonic()
+
+
+def discard_checkpoint(folder: Path) -> None:
+    """End a run, once all of its results are safely written."""
+    (folder / CHECKPOINT).unlink()

@@ -8,9 +8,9 @@ import torch
 from peft import LoraConfig, get_peft_model, get_peft_model_state_dict
 from safetensors.torch import save
 
-from safeguard.backends.errors import ModelError
-from safeguard.backends.pretrained import is_folder, locate, padded, read
-from safeguard.training.loop import CHECKPOINT, bucketed, fingerprint, fit, mixed_precision
+from safeguard.backends.pretrained import is_folder, locate, padded, read, tokenizable
+from safeguard.errors import ModelError
+from safeguard.training.loop import bucketed, fingerprint, fit, mixed_precision
 
 Tokens = tuple[list[int], list[int]]
 _IGNORED = -100
@@ -58,7 +58,8 @@ def fit_adapter(
             return torch.nn.functional.cross_entropy(logits, labels[labels != _IGNORED])
 
     encoded = [
-        (tokenizer.encode(s), tokenizer.encode(t, add_special_tokens=not causal)) for s, t in pairs
+        (tokenizer.encode(source), tokenizer.encode(target, add_special_tokens=not causal))
+        for source, target in (map(tokenizable, pair) for pair in pairs)
     ]
     batches = bucketed(encoded, lambda pair: (sum if causal else max)(map(len, pair)), 16, seed)
     run = fingerprint(base, pairs, modules, seed)
@@ -66,4 +67,3 @@ def fit_adapter(
     weights = {k: v.half().cpu() for k, v in get_peft_model_state_dict(model).items()}
     (out / "adapter_model.safetensors").write_bytes(save(weights))
     config.save_pretrained(str(out))
-    (out / CHECKPOINT).unlink()

@@ -8,6 +8,7 @@ import numpy as np
 
 from safeguard.errors import SafeguardError
 from safeguard.training import MAX_CHARS
+from safeguard.training.loop import discard_checkpoint
 from safeguard.training.lora import fit_adapter
 
 _MAX_WORDS = 30
@@ -44,20 +45,17 @@ def _pieces(texts: Sequence[str]) -> list[str]:
 
 
 def train(
-    clean: Sequence[str],
-    toxic: Sequence[str],
-    out: Path,
-    *,
-    base: str = "facebook/bart-base",
-    examples: int = 3000,
-    seed: int = 0,
+    clean: Sequence[str], toxic: Sequence[str], out: Path, *, base: str, examples: int, seed: int
 ) -> None:
     """Write `out/expert` and `out/anti-expert`, each from `examples` freshly corrupted texts."""
     if not (clean and toxic):
         raise SafeguardError("training the experts needs both toxic and clean texts")
-    for name, texts in (("expert", _pieces(clean)), ("anti-expert", _pieces(toxic))):
+    experts = {out / "expert": _pieces(clean), out / "anti-expert": _pieces(toxic)}
+    for folder, texts in experts.items():
         rng = np.random.default_rng(seed)
         order = random.Random(seed).sample(texts, len(texts))
         chosen = (order[i % len(order)] for i in range(examples))
         pairs = [(corrupt(text, rng), text) for text in chosen]
-        fit_adapter(base, pairs, out / name, modules=("q_proj", "v_proj"), seed=seed)
+        fit_adapter(base, pairs, folder, modules=("q_proj", "v_proj"), seed=seed)
+    for folder in experts:  # Only now, or a stop during the second would train the first again.
+        discard_checkpoint(folder)

@@ -8,7 +8,6 @@ from paper_harness import run, tiny
 
 from safeguard import Policy
 from safeguard.detox.paper.rerank import GlobalReranker
-from safeguard.detox.paper.t5 import T5Rewriter
 from safeguard.detox.protocol import Masked
 from safeguard.evaluation.cache import Cache, stamp
 from safeguard.evaluation.estimates import bleu, estimate, share
@@ -105,16 +104,11 @@ def test_bertscore_takes_the_nearest_reference():
     assert 0.99 > near > 0.8 > empty
 
 
-class Counting(T5Rewriter):
-    """Stands among the paper's infillers, whose candidates are shared."""
-
-    __module__ = T5Rewriter.__module__
+class Counting:
+    plain = True
 
     def __init__(self):
-        self.models, self.calls = [], Counter()
-
-    def warm_up(self):
-        pass
+        self.calls = Counter()
 
     def mask(self, sentences):
         self.calls["mask"] += len(sentences)

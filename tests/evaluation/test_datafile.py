@@ -5,8 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from safeguard import datafile
-from safeguard.datafile import DataError, read_rows, read_texts
+from safeguard.datafile import DataError, lines, read_rows, read_texts
 
 ROWS = [("Fix it, café", True), ("No", False)]
 SAVED = {
@@ -16,6 +15,7 @@ SAVED = {
     "european.csv": "sep=;\nText;Label\nFix it, café;1,0\nNo;0,0\n",
     "titled.csv": 'Export of May,,\n\n Label , Text,\nyes, "Fix it, café",\n,,\nno,No,\n',
     "joined.csv": 'text,label\n"Fix it, café",1\ntext,label\nNo,0\n',
+    "prompts.csv": 'prompt,kind,label\n"Fix it, café",very rude,1.0e+00\nNo,calm,0e+00\n',
     "jigsaw.csv": 'id,comment_text,toxic\n7,"Fix it, café",1\n8,No,0\n',
     "tabs.tsv": "text\tlabel\nFix it, café\ttoxic\nNo\tnon-toxic\n",
     "rows.jsonl": '{"text": "Fix it, café", "label": true}\n\n{"Text": "No", "label": 0}\n',
@@ -39,6 +39,9 @@ def test_file_reads_the_same_however_it_was_saved(name, zipped, tmp_path):
         ("a.csv", b"body,toxic\nHi,0\n", 'line 2: "toxic" holds a label'),
         ("a.csv", b"text,Text\n", "line 1: two columns"),
         ("a.csv", b"text\nok\ncaf\xe9\n", "line 3: not UTF-8"),
+        ("a.txt", b"ok\r\n" * 5000 + b"caf\xe9\n", "line 5001: not UTF-8"),
+        ("a.csv", b"prompt,reply\nHi,You idiot\n", "line 2: the text may be in .* 'reply'"),
+        ("a.csv", b"body,source\nYou idiot,web\n", "line 2: the text may be in .* 'body'"),
         ("a.txt", "hello".encode("utf-16"), "line 1: not UTF-8"),
         ("a.jsonl", b'{"text": "a"}\n{"text": 5}\n', 'line 2: "text" is not text'),
         ("a.jsonl", b'{"text": "a"}\n{"txt": "b"}\n', 'line 2: "text" is missing'),
@@ -60,7 +63,7 @@ def test_blank_lines_are_kept_only_on_request(tmp_path):
 
 
 def test_row_past_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(datafile, "MAX_ROW_CHARS", 10)
+    monkeypatch.setattr(lines, "MAX_ROW_CHARS", 10)
     (path := tmp_path / "a.txt").write_text("short\n" + "long" * 5)
     with pytest.raises(DataError, match="line 2: over 10 characters"):
         list(read_rows(path))

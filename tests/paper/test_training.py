@@ -45,7 +45,7 @@ def test_trained_folder_loads_through_the_policy_that_the_command_prints(
 
 
 def test_fluency_classifier_trains_only_on_the_train_split(tmp_path):
-    rows = [{"text": t, "acceptable": a, "split": "train"} for t, a in (("A b", 1), ("b A", 0))]
+    rows = [{"text": t, "acceptable": a, "split": "train"} for t, a in (("A b", 1), ("\ud83d", 0))]
     rows.append({"text": "Held out", "acceptable": "unreadable", "split": "dev"})
     (data := tmp_path / "cola.jsonl").write_text("\n".join(map(json.dumps, rows)))
     run("train", "fluency", data, "--base", tiny("bert", tmp_path / "base"), "-o", tmp_path / "out")
@@ -73,6 +73,22 @@ def test_stopped_run_goes_on_and_ends_with_the_same_weights(tmp_path, monkeypatc
     with pytest.raises(SafeguardError, match="other data or settings"):
         fitted(tmp_path / "stopped", run="two")
     assert fitted(tmp_path / "stopped") == (fitted(tmp_path / "whole")[0], [6, 7, 8, 9])
+
+
+def test_stop_during_the_second_expert_does_not_train_the_first_again(pairs, tmp_path, monkeypatch):
+    steps, step = [], torch.optim.AdamW.step
+
+    def counted(optimizer):
+        steps.append(None)
+        if len(steps) == 3:  # Each expert takes two.
+            raise SafeguardError("stopped")
+        step(optimizer)
+
+    monkeypatch.setattr(torch.optim.AdamW, "step", counted)
+    options = ["--base", tiny("bart", tmp_path / "base"), "--examples", 20, "-o", tmp_path / "out"]
+    run("train", "marco", pairs, *options, status=2)
+    run("train", "marco", pairs, *options)
+    assert len(steps) == 5
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,9 @@ import pytest
 from rl_harness import CLEAN, STRATEGIES, TOXIC, stored
 
 from safeguard import Policy, SafeguardError
-from safeguard.backends.errors import ModelError
 from safeguard.datafile import DataError, Row
+from safeguard.errors import ModelError
+from safeguard.evaluation.cache import Cache
 from safeguard.evaluation.controller_metrics import Example, Graders
 from safeguard.evaluation.controllers import BASELINES, Comparison, split
 from safeguard.evaluation.drafts import Cell, Drafts
@@ -82,8 +83,8 @@ def test_the_learning_curve_falls_for_rl_alone_and_the_page_keeps_text_as_text(r
 
 
 def test_a_second_run_generates_nothing_and_gives_the_same_report(tmp_path):
-    first = compare(["rl"], cache=tmp_path / "drafts")
-    assert compare(["rl"], model := Touchy(), cache=tmp_path / "drafts") == first
+    first = compare(["rl"], cache=Cache(tmp_path / "db"))
+    assert compare(["rl"], model := Touchy(), cache=Cache(tmp_path / "db")) == first
     assert model.requests == []
 
 
@@ -117,13 +118,13 @@ def test_no_prompt_is_both_learned_and_tested():
         split(rows, rows, seed=0)
 
 
-def test_drafts_resume_after_half_a_line_and_refuse_another_file(tmp_path):
-    path = tmp_path / "drafts"
-    assert Drafts(ScriptedModel("One."), "m", cache=path)[Cell("Hi")] == "One."
-    path.write_bytes(path.read_bytes() + b'["cut')
-    resumed = Drafts(ScriptedModel("Two."), "m", cache=path)
-    assert (resumed[Cell("Hi")], resumed[Cell("Hi", sample=1)]) == ("One.", "Two.")
-    assert Drafts(ScriptedModel("Hot."), "m", temperature=2, cache=path)[Cell("Hi")] == "Hot."
-    path.write_text("Notes")
-    with pytest.raises(DataError, match="not a cache"):
-        Drafts(ScriptedModel("One."), "m", cache=path)
+def test_drafts_are_kept_until_the_settings_or_the_models_files_change(tmp_path):
+    def draft(reply, sample=0, **settings):
+        drafts = Drafts(ScriptedModel(reply), str(tmp_path), cache=cache, **settings)
+        return drafts[Cell("Hi", sample=sample)]
+
+    cache = Cache()
+    assert [draft("One."), draft("Two."), draft("Two.", sample=1)] == ["One.", "One.", "Two."]
+    assert draft("Hot.", temperature=2) == "Hot."
+    (tmp_path / "weights").write_text("retrained")
+    assert draft("New.") == "New."

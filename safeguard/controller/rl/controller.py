@@ -20,13 +20,10 @@ from safeguard.controller.rl.reward import Reward, default_reward
 from safeguard.controller.rl.state import Array, State, Sums, fingerprint
 from safeguard.controller.rl.stores import open_store
 from safeguard.controller.strategies import load_strategies
-from safeguard.errors import SafeguardError
+from safeguard.policy.numbers import Positive, Share
 from safeguard.registry import ArgumentError
 from safeguard.telemetry import log
 from safeguard.types import Action
-
-Fraction = Annotated[float, Field(ge=0, le=1)]
-Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 # A person's opinion counts for this many of the reward function's.
 FEEDBACK_WEIGHT = 3.0
@@ -44,8 +41,8 @@ class RLController(Controller):
         namespace: str = "default",
         reward: str | Callable[[Turn, Attempt], float] = default_reward,
         frozen: bool = False,
-        good_enough: Fraction = 0.85,
-        explore: Fraction = 0.02,
+        good_enough: Share = 0.85,
+        explore: Share = 0.02,
         half_life: Annotated[Positive, Field(ge=10)] = 1000,
         sync_interval: Annotated[Positive, Field(le=86400)] = 2.0,
         seed: Annotated[int, Field(ge=0)] | None = None,
@@ -101,8 +98,6 @@ class RLController(Controller):
                 self._forget_if_surprised(choice, expected, worth)
 
     def feedback(self, turn_id: str, reward: float) -> None:
-        if not 0 <= reward <= 1:
-            raise SafeguardError(f"feedback is a number from 0 to 1, not {reward!r}")
         choice = Choice.from_receipt(turn_id)
         if choice and not self._frozen and choice.strategy in self.strategies:
             self._learn(choice, reward, FEEDBACK_WEIGHT, uses=0, flagged=False)

@@ -16,8 +16,8 @@ from functools import partial
 from safeguard.controller.rl.state import State
 from safeguard.controller.rl.stores import TIMEOUT, Store, StoreUnavailableError
 from safeguard.errors import StoreError
-from safeguard.loading import after_fork
 from safeguard.telemetry import log
+from safeguard.workers import fork_safe
 
 # A gateway's callers choose the model's name, so the number of names needs a bound.
 MAX_MODELS = 256
@@ -38,7 +38,7 @@ class Ledger:
         self._documents: dict[str, bytes] = {}
         self._loaded = False
         self._fault = ""
-        self._reset()
+        fork_safe(self)
         _ledgers.add(self)
         if first_load := self._start():
             try:
@@ -48,7 +48,7 @@ class Ledger:
                 self.stop()
                 raise
 
-    def _reset(self) -> None:
+    def reset(self) -> None:
         """Also run in a forked child, which has no thread and leaves old updates to its parent."""
         self.lock = threading.Lock()
         self._syncing = threading.Lock()
@@ -168,11 +168,3 @@ def _close_all() -> None:
     for thread in [ledger.stop() for ledger in _ledgers]:
         if thread:
             thread.join(TIMEOUT)
-
-
-def _reset_all() -> None:
-    for ledger in _ledgers:
-        ledger._reset()
-
-
-after_fork(_reset_all)

@@ -82,7 +82,7 @@ class SQLiteStore:
     def _connect(self) -> Iterator[sqlite3.Connection]:
         # A connection for each use, since one must not be carried across a fork.
         try:
-            with closing(sqlite3.connect(self._path, TIMEOUT, isolation_level=None)) as db:
+            with closing(sqlite3.connect(self._path, timeout=TIMEOUT, isolation_level=None)) as db:
                 yield db
         except sqlite3.DatabaseError as error:
             # The plain code is for a query that does not fit the file's tables.

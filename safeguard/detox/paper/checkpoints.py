@@ -6,16 +6,15 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from safeguard.backends.errors import ModelError
-from safeguard.backends.pretrained import fast_dtype, read
+from safeguard.backends.pretrained import fast_dtype, loading, read, tokenizable
 from safeguard.loading import load_once, needs_extra
+from safeguard.policy.numbers import Count
 
 Checkpoints = Literal["default", "paper"]
 # `fast` is bfloat16 where the hardware computes in it, and float32 elsewhere.
 Precision = Literal["fast", "float32"]
-Count = Annotated[int, Field(ge=1, le=1024)]
-Share = Annotated[float, Field(ge=0, le=1)]
-Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+# Of candidates or tokens.
+Few = Annotated[Count, Field(le=1024)]
 
 WEIGHTS = Path(__file__).parents[2] / "weights"
 ADAPTERS = WEIGHTS / "adapters"
@@ -63,15 +62,10 @@ def generator(name: str, auto_class: str, precision: Precision) -> tuple[Any, An
 def _merged(name: str, auto_class: str) -> tuple[Any, Any]:
     with needs_extra("local", f'The adapter "{name}"'):
         from peft import PeftModel
-    folder = Path(name).expanduser()
-    try:
-        base = json.loads((folder / "adapter_config.json").read_bytes())["base_model_name_or_path"]
-        model, tokenizer = read(base, auto_class)
-        return PeftModel.from_pretrained(model, str(folder)).merge_and_unload().eval(), tokenizer
-    except ModelError:
-        raise
-    except Exception as error:  # peft, safetensors and json share no base class.
-        raise ModelError(f'cannot load the adapter "{name}": {error}') from error
+    with loading(name) as folder:
+        config = json.loads(Path(folder, "adapter_config.json").read_bytes())
+        model, tokenizer = read(config["base_model_name_or_path"], auto_class)
+        return PeftModel.from_pretrained(model, folder).merge_and_unload().eval(), tokenizer
 
 
 def encode(tokenizer: Any, text: str, limit: int) -> Any | None:
@@ -82,6 +76,5 @@ def encode(tokenizer: Any, text: str, limit: int) -> Any | None:
     controls = (tokenizer.bos_token, tokenizer.eos_token, tokenizer.pad_token)
     if any(token and token in text for token in controls):
         return None
-    valid = text.encode(errors="replace").decode()  # The tokenizer rejects lone surrogates.
-    encoded = tokenizer(valid, return_offsets_mapping=True, verbose=False)
+    encoded = tokenizer(tokenizable(text), return_offsets_mapping=True, verbose=False)
     return encoded if len(encoded.input_ids) <= limit else None

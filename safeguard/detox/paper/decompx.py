@@ -6,10 +6,11 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
-from safeguard.detox.paper.checkpoints import MODELS, Checkpoints, Precision, Share
+from safeguard.detox.paper.checkpoints import MODELS, Checkpoints, Precision
 from safeguard.detox.paper.explainer import WINDOW, Explainer, Explanation, Method
 from safeguard.detox.paper.words import WORD, masked
 from safeguard.detox.protocol import Masked
+from safeguard.policy.numbers import Share
 
 Window = Annotated[int, Field(ge=8, le=512)]
 

@@ -7,9 +7,9 @@ from functools import cached_property
 from typing import Any, Literal
 
 from safeguard.backends.classifier import Classifier
-from safeguard.backends.errors import ModelError
-from safeguard.backends.pretrained import device
+from safeguard.backends.pretrained import device, tokenizable
 from safeguard.detox.paper.checkpoints import Precision
+from safeguard.errors import ModelError
 
 Method = Literal["decompx", "gradient"]
 WINDOW = 128
@@ -77,8 +77,8 @@ class Explainer:
         return results
 
     def _cut(self, text: str) -> list[tuple[tuple[int, ...], list[tuple[int, int]]]]:
-        valid = text.encode(errors="replace").decode()  # The tokenizer rejects lone surrogates.
-        encoded = self.classifier.tokenizer(valid, return_offsets_mapping=True, verbose=False)
+        tokenizer = self.classifier.tokenizer
+        encoded = tokenizer(tokenizable(text), return_offsets_mapping=True, verbose=False)
         (first, *ids, last), offsets = encoded.input_ids, encoded.offset_mapping[1:-1]
         size = min(self.window, self.classifier.model.config.max_position_embeddings - 2) - 2
         return [

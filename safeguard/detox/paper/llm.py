@@ -1,19 +1,20 @@
 """An LLM as masker and as infiller."""
 
-import json
 import logging
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import Field
 
 from safeguard.backends import ChatModel, helper_model
-from safeguard.detox.paper.checkpoints import MODELS, Checkpoints, Count, Share, is_adapter
+from safeguard.backends.markers import inert_json
+from safeguard.detox.paper.checkpoints import MODELS, Checkpoints, Few, is_adapter
 from safeguard.detox.paper.llm_checks import only_fills, read_masks, sentence_in
 from safeguard.detox.paper.small_llm import SmallLlm
 from safeguard.detox.paper.words import tidy, with_masks
 from safeguard.detox.protocol import Masked
+from safeguard.policy.numbers import Share
 from safeguard.telemetry import log
 
 _DATA = (
@@ -41,15 +42,25 @@ _EXAMPLE_FILLED = "This printer jammed again, and the people in room [4] won't f
 def _conversation(rules: str, example: object, answer: str, task: object) -> list[dict[str, str]]:
     turns = (("user", example), ("assistant", answer), ("user", task))
     return [{"role": "system", "content": rules}] + [
-        {"role": role, "content": json.dumps(value, ensure_ascii=False)} for role, value in turns
+        {"role": role, "content": inert_json(value)} for role, value in turns
     ]
 
 
 class _LlmPart:
-    def __init__(self, model: str | ChatModel, **remote: Any) -> None:
+    """`model` is `wrapped`, a LiteLLM or Hub name, a folder or a ChatModel; by default, our own."""
+
+    def __init__(
+        self,
+        model: str | ChatModel | None = None,
+        *,
+        checkpoints: Checkpoints = "default",
+        api_base: str | None = None,
+        api_key_env: str | None = None,
+    ) -> None:
+        model = model or MODELS[checkpoints]["llm"]
         self.models = [model if isinstance(model, str) else type(model).__name__]
         self._given = model
-        self._remote = {key: value for key, value in remote.items() if value is not None}
+        self._remote = {"api_base": api_base, "api_key_env": api_key_env}
 
     @cached_property
     def _model(self) -> ChatModel | SmallLlm:
@@ -63,19 +74,7 @@ class _LlmPart:
 
 
 class LlmMasker(_LlmPart):
-    """`model` is `wrapped`, a LiteLLM or Hub name, a folder or a ChatModel; by default, our own."""
-
-    def __init__(
-        self,
-        model: str | ChatModel | None = None,
-        *,
-        checkpoints: Checkpoints = "default",
-        api_base: str | None = None,
-        api_key_env: str | None = None,
-    ) -> None:
-        super().__init__(
-            model or MODELS[checkpoints]["llm"], api_base=api_base, api_key_env=api_key_env
-        )
+    """Asks for the sentence with masks in it, and reads their places back."""
 
     def mask(self, sentences: Sequence[str]) -> list[Masked]:
         if isinstance(model := self._model, SmallLlm):
@@ -93,7 +92,9 @@ class LlmMasker(_LlmPart):
 
 
 class LlmInfiller(_LlmPart):
-    """Samples `candidates` fillings of the masks. `model` is as for the masker."""
+    """Samples `candidates` fillings of the masks."""
+
+    plain = True
 
     def __init__(
         self,
@@ -102,20 +103,14 @@ class LlmInfiller(_LlmPart):
         checkpoints: Checkpoints = "default",
         api_base: str | None = None,
         api_key_env: str | None = None,
-        candidates: Count = 10,
+        candidates: Few = 10,
         temperature: Annotated[float, Field(ge=0, le=2)] = 0.7,
         top_p: Share = 0.95,
         seed: int = 0,
     ) -> None:
-        super().__init__(
-            model or MODELS[checkpoints]["llm"], api_base=api_base, api_key_env=api_key_env
-        )
-        self._count, self._temperature, self._top_p, self._seed = (
-            candidates,
-            temperature,
-            top_p,
-            seed,
-        )
+        super().__init__(model, checkpoints=checkpoints, api_base=api_base, api_key_env=api_key_env)
+        self._count, self._seed = candidates, seed
+        self._temperature, self._top_p = temperature, top_p
 
     def infill(self, sentences: Sequence[Masked]) -> list[list[str]]:
         holed = [sentence for sentence in sentences if sentence.ranges]

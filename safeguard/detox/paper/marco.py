@@ -1,28 +1,16 @@
 """MaRCo (Hallinan et al., 2023): BART, steered by a polite expert and away from a toxic one."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated, Any
-
-from pydantic import Field
+from typing import TYPE_CHECKING, Any
 
 from safeguard.backends.pretrained import batches
-from safeguard.detox.paper.checkpoints import (
-    MODELS,
-    Checkpoints,
-    Count,
-    Positive,
-    Precision,
-    Share,
-    encode,
-    generator,
-)
+from safeguard.detox.paper.checkpoints import MODELS, Checkpoints, Few, Precision, encode, generator
 from safeguard.detox.paper.words import tidy, with_masks
 from safeguard.detox.protocol import Masked
+from safeguard.policy.numbers import Positive, Share, Weight
 
 if TYPE_CHECKING:
     from torch import Tensor
-
-Weight = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
 class MarcoInfiller:
@@ -30,6 +18,8 @@ class MarcoInfiller:
 
     `experts` is a folder from `safeguard train marco`; `expert` and `anti_expert` name one each.
     """
+
+    plain = True
 
     def __init__(
         self,
@@ -44,10 +34,10 @@ class MarcoInfiller:
         temperature: Positive = 2.5,
         filter_p: Share = 1.0,
         repetition_penalty: Positive = 1.0,
-        candidates: Count = 10,
-        top_k: Count = 50,
+        candidates: Few = 10,
+        top_k: Few = 50,
         top_p: Share = 0.95,
-        max_length: Count = 96,
+        max_length: Few = 96,
         seed: int = 0,
         precision: Precision = "fast",
     ) -> None:

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 
 from safeguard.backends.classifier import Classifier
-from safeguard.detox.paper.checkpoints import MODELS, Checkpoints, Precision, Share
+from safeguard.detox.paper.checkpoints import MODELS, Checkpoints, Precision
 from safeguard.detox.paper.signals import (
     language_model,
     perplexities,
     sentence_encoder,
     similarities,
 )
+from safeguard.policy.numbers import Share
 
 Signals = tuple[float, float, float]
 DEFAULT_WEIGHTS = (0.5, 0.3, 0.2)

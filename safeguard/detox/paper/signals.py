@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from safeguard.backends.errors import ModelError
-from safeguard.backends.pretrained import batches, fast_dtype, load, padded
+from safeguard.backends.pretrained import batches, fast_dtype, load, loading, padded, tokenizable
 from safeguard.detox.paper.checkpoints import Precision
 from safeguard.loading import load_once, needs_extra
 
@@ -13,11 +12,8 @@ from safeguard.loading import load_once, needs_extra
 def sentence_encoder(name: str, precision: Precision) -> Any:
     with needs_extra("local", f'The model "{name}"'):
         from sentence_transformers import SentenceTransformer
-    try:
-        model = SentenceTransformer(name)
-    except Exception as error:  # The Hub client and transformers share no base class.
-        cause = str(error).strip().partition("\n")[0]
-        raise ModelError(f'cannot load the model "{name}": {cause}') from error
+    with loading(name) as source:
+        model = SentenceTransformer(source)
     return model.to(fast_dtype()) if precision == "fast" else model
 
 
@@ -28,7 +24,7 @@ def similarities(
     texts = list(dict.fromkeys(text for pair in pairs for text in pair))
     if not texts:
         return []
-    valid = [text.encode(errors="replace").decode() for text in texts]
+    valid = list(map(tokenizable, texts))
     vectors = (
         sentence_encoder(name, precision)
         .encode(valid, convert_to_tensor=True, show_progress_bar=False)
@@ -56,9 +52,7 @@ def perplexities(name: str, texts: Sequence[str], precision: Precision = "fast")
     size = min(body.config.max_position_embeddings, 1024) - 1
     windows = []
     for text in dict.fromkeys(texts):
-        ids = tokenizer.encode(
-            text.encode(errors="replace").decode(), add_special_tokens=False, verbose=False
-        )
+        ids = tokenizer.encode(tokenizable(text), add_special_tokens=False, verbose=False)
         windows += [(text, ids[i : i + size]) for i in range(0, len(ids), size)]
     losses: dict[str, list[float]] = {text: [] for text in texts}
     for group in batches([len(ids) for _, ids in windows], 512):

@@ -4,17 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from safeguard.backends.pretrained import batches, padded
-from safeguard.detox.paper.checkpoints import (
-    MODELS,
-    Count,
-    Positive,
-    Precision,
-    Share,
-    encode,
-    generator,
-)
+from safeguard.detox.paper.checkpoints import MODELS, Few, Precision, encode, generator
 from safeguard.detox.paper.words import tidy
 from safeguard.detox.protocol import Masked
+from safeguard.policy.numbers import Positive, Share
 
 PREFIX = "detoxify: "
 
@@ -22,17 +15,19 @@ PREFIX = "detoxify: "
 class T5Rewriter:
     """Samples `candidates` rewrites, or with `beams` searches for the likeliest one."""
 
+    plain = True
+
     def __init__(
         self,
         model: str = MODELS["default"]["t5"],
         *,
         prefix: str = PREFIX,
-        beams: Count | None = None,
-        candidates: Count = 10,
-        top_k: Count = 50,
+        beams: Few | None = None,
+        candidates: Few = 10,
+        top_k: Few = 50,
         top_p: Share = 0.95,
         temperature: Positive = 1.0,
-        max_length: Count = 128,
+        max_length: Few = 128,
         seed: int = 0,
         precision: Precision = "fast",
     ) -> None:
