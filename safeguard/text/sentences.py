@@ -1,8 +1,9 @@
 """Markdown-aware sentence splitting with exact offsets, for whole texts and for streams.
 
-Between sentences lie only white space and markdown's own markers, so judging every sentence
-judges every word. Each decision reads a bounded distance ahead and waits until that much has
-arrived: the result does not depend on how the text was cut, and the time is linear.
+Between sentences lie only white space, markdown's own markers and HTML's bare block tags, so
+judging every sentence judges every word. Each decision reads a bounded distance ahead and waits
+until that much has arrived: the result does not depend on how the text was cut, and the time is
+linear.
 """
 
 import re
@@ -30,7 +31,9 @@ _LINE = re.compile(
 )
 _INDENTED_CODE = re.compile(r"(?: {4}|\t)[ \t]*+(?![-*+•] |[0-9]{1,3}[.)] )\S")
 _CLOSING_FENCE = re.compile(r"[ \t>]*(`{3,}|~{3,})[ \t\r]*(?=\n|\Z)")
-STOP = re.compile(r"[.!?…。！？।؟\n`|]")
+STOP = re.compile(r"[.!?…。！？।؟\n`|<]")
+_TAG = re.compile(r"</?([A-Za-z0-9]{0,10}) ?/?(>)?")
+_BLOCKS = re.compile(r"(?i:[bh]r|p|div|h[1-6]|[ou]l|li|table|thead|tbody|t[rhd]|blockquote)")
 _ENDING = re.compile(r"""[.!?…。！？।؟]{1,20}(["'”’»」』）)\]*_~]{0,8})""")
 _INLINE_CODE = re.compile(r"`+[^`\n]*(`+)?")
 _NEXT_WORD = re.compile(r"\s([^\W\d]{0,6})")
@@ -77,6 +80,8 @@ class Splitter:
                 self._line, start = None, start + 1
             elif first.isspace() or (first == "|" and self._line == "table"):
                 start += 1
+            elif first == "<" and self._line != "code" and (tag := _tag(text, start))[1]:
+                start = tag[0]
             else:
                 code, continues = self._line == "code", self.continues
                 end = self._code_end(text, start, final) if code else self._end(text, start, final)
@@ -136,6 +141,9 @@ class Splitter:
                 read, after, ends = found.end(), found.end() if found[1] else at + 1, False
             elif mark == "|":
                 read, after, ends = at, at + 1, self._line == "table"
+            elif mark == "<":
+                (read, ends), after = _tag(text, at), at + 1
+                read -= ends  # Nothing after a whole tag matters.
             elif mark == "\n":
                 read, ends = self._line_break(text, at)
                 after = at + 1
@@ -145,8 +153,12 @@ class Splitter:
                 self._read = at - start
                 return _WAIT
             if ends:
-                self.continues = mark == "\n" and self._line == "plain" and text[at - 1] != ":"
-                return at if mark in "|\n" else after
+                if mark == "<":
+                    broken = text[at + 1 : at + 3].lower() == "br" and text[at - 1] not in ".!?:"
+                else:
+                    broken = mark == "\n" and self._line == "plain" and text[at - 1] != ":"
+                self.continues = broken
+                return at if mark in "|\n<" else after
             at = after
         self._read = min(size, limit) - start
         return self._cut(text, start, final)
@@ -170,6 +182,13 @@ class Splitter:
             if (at := text.rfind(separator, start + MAX_SENTENCE // 2, limit)) >= 0:
                 return at + len(separator) - 1
         return limit
+
+
+def _tag(text: str, at: int) -> tuple[int, bool]:
+    """For the `<` at `at`: how far this read, and whether that much is a block's tag."""
+    tag = _TAG.match(text, at)
+    assert tag
+    return tag.end(), bool(tag[2] and _BLOCKS.fullmatch(tag[1]))
 
 
 def _punctuation(text: str, start: int, at: int) -> tuple[int, int, bool]:

@@ -51,6 +51,12 @@ def test_markers_lie_outside_sentences(newline):
     assert [text[s.start : s.end] for s in split(text) if s.code] == ["x = 1. + y"]
 
 
+def test_html_blocks_end_sentences_and_their_tags_lie_outside():
+    text = "<h1>Hi</h1><p>It is <b>so</b>.</p><UL><li>a < b</li><li>Use `<br>`<br />now</li></UL>"
+    assert texts(text) == ["Hi", "It is <b>so</b>.", "a < b", "Use `<br>`", "now"]
+    assert texts("```\n<p>Code</p>\n```") == ["<p>Code</p>"]
+
+
 def test_a_fence_closes_only_on_its_own_marker():
     text = "````you idiot\n```\n~~~~\n````\n```inline``` prose"
     assert [(text[s.start : s.end], s.code) for s in split(text)] == [
@@ -65,17 +71,25 @@ def test_no_phrase_hides_across_a_cut(padding):
 
 
 @pytest.mark.parametrize(
-    "text", ["I will\nKill you", "> I will\n> kill you", "```\n# I will\n# kill you\n```"]
+    "text",
+    [
+        "I will<br>kill you",
+        "I will\nKill you",
+        "> I will\n> kill you",
+        "```\n# I will\n# kill you\n```",
+    ],
 )
 def test_no_phrase_hides_across_a_line_break(text):
-    assert any(re.search(r"I will\W+.ill you", text[p.start : p.end]) for p in passages(text))
+    assert any(
+        re.search(r"I will(\W+|<br>).ill you", text[p.start : p.end]) for p in passages(text)
+    )
 
 
 PIECES = [
     *("word", "You", "I", "e.g", "etc", "é", "3", "x", "python", "🖕", "a " * 70, "b" * 140),
     *(" ", " ", ". ", ".", "...", "!", "。", '"', ")", ":", ", ", "\t", "\xa0", " " * 150),
     *("\n", "\n", "\r\n", "- ", "1. ", "# ", "> ", "|", "`", "```", "~~~", "**", "---", "[x] "),
-    *("-" * 160, "\n\n", "    "),
+    *("-" * 160, "\n\n", "    ", "<p>", "</p>", "<br/>", "<", "<b>"),
 ]
 markdown = st.lists(st.sampled_from(PIECES), max_size=40).map("".join) | st.text()
 
@@ -97,4 +111,4 @@ def test_only_markers_lie_between_sentences(text):
         assert at <= start < end <= start + MAX_SENTENCE + 30
         assert text[start:end] == text[start:end].strip()
         at, gaps = end, gaps + text[at:start]
-    assert not re.search(r"[^\W\d_]", re.sub(r"\[[xX]\]|python", "", gaps + text[at:]))
+    assert not re.search(r"[^\W\d_]", re.sub(r"\[[xX]\]|python|</?p>|<br/>", "", gaps + text[at:]))
