@@ -24,6 +24,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Generic, TypeAlias, TypeVar
 
+from safeguard.text.sentences import STOP
 from safeguard.types import Report
 
 R = TypeVar("R")
@@ -146,14 +147,31 @@ class Tokens(Generic[R]):
     """A short cut for what makes up nearly all of a stream: events that only add to one text.
 
     They follow an `Event` that has one delta with text and nothing else, and equal it but for
-    their texts, none of which is empty. They come back as `Tokens` to be sent as they are, or
-    each as an `Emit` of what `expand` makes of its text and source.
+    their texts, none of which is empty. An adapter keeps adding to one `Tokens`, and yields it
+    whenever there is no `room` left. The engine then empties it, as it does at the next event.
+
+    They come back as `Tokens` to be sent as they are, or each as an `Emit` of what `expand`
+    makes of its text and source.
     """
 
-    texts: list[str]
-    sources: list[Any]
     expand: Callable[[str, Any], R]
+    texts: list[str] = field(default_factory=list)
+    sources: list[Any] = field(default_factory=list)
+    room: int = 0  # So many more characters cannot complete a sentence.
     more: bool = False
+
+    def add(self, text: str, source: Any) -> None:
+        self.texts.append(text)
+        self.sources.append(source)
+        self.room -= len(text)
+        if self.room > 0 and STOP.search(text):
+            self.room = 1 if text == "." else 0  # A full stop is read with the next character.
+
+    def take(self) -> "Tokens[R]":
+        """Move what has been added into a `Tokens` of its own."""
+        taken = Tokens(self.expand, self.texts, self.sources)
+        self.texts, self.sources = [], []
+        return taken
 
 
 Input: TypeAlias = Event[R] | Tokens[R]

@@ -149,14 +149,15 @@ class _TextCall(Invocation):
     def open(self, source: Any) -> None:
         if not self.is_stream(source):
             raise UnguardedError(f"{self._name} gave a stream, and then a {type(source).__name__}")
-        self._begun = False
+        self._tokens: Tokens[str] | None = None
 
     def read(self, item: Any) -> list[Input[Any]]:
-        if type(item) is str and item and self._begun:
-            return [Tokens([item], [item], _expand)]
+        if type(item) is str and item and (tokens := self._tokens):
+            tokens.add(item, item)
+            return [tokens] if tokens.room <= 0 else []
         if not self._text(item):
             return []
-        self._begun = True
+        self._tokens = Tokens(lambda text, _: text)
         return [Event(item, [Part(0, item)], choice=0)]
 
     def write(self, step: Any, spent: Usage) -> list[Any]:
@@ -167,10 +168,6 @@ class _TextCall(Invocation):
         else:
             text = step.text if isinstance(step, Stop) else ""
         return [text] if text else []
-
-
-def _expand(text: str, source: str) -> str:
-    return text
 
 
 class _Model:

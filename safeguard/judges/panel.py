@@ -35,6 +35,11 @@ class Panel:
         self._gates = {seat: seat.spec.gate for seat in self._seats if seat.spec.gate is not None}
         self._allow_lists = [judge.allowed for judge in self.judges if hasattr(judge, "allowed")]
 
+    @property
+    def quick(self) -> bool:
+        """Whether `read` neither waits nor has anything left to load."""
+        return all(seat.inline and seat.warm for seat in self._seats)
+
     def warm_up(self) -> None:
         for seat in self._seats:
             seat.warm_up()

@@ -8,7 +8,6 @@ from concurrent.futures import Future, wait
 
 from safeguard.errors import JudgeError, PolicyError, describe
 from safeguard.judges.protocol import Judge
-from safeguard.loading import WarmUp
 from safeguard.policy import Policy
 from safeguard.policy.sections import JudgeSpec
 from safeguard.types import Assessment, Span
@@ -29,7 +28,7 @@ class Seat:
     def __init__(self, judge: Judge, spec: JudgeSpec, policy: Policy) -> None:
         if inspect.iscoroutinefunction(judge.assess):
             raise PolicyError("`assess` must be a plain `def`; async calls run it on a thread")
-        self.judge, self.spec, self.warm_up = judge, spec, WarmUp(judge)
+        self.judge, self.spec, self.warm = judge, spec, False
         self.name = spec.use if isinstance(spec.use, str) else type(judge).__name__
         self.remote: bool = getattr(judge, "remote", False)
         self.inline: bool = getattr(judge, "inline", False)
@@ -46,6 +45,11 @@ class Seat:
     def reset(self) -> None:
         self._hung: set[Future[Sequence[Answer]]] = set()
 
+    def warm_up(self) -> None:
+        if not self.warm and hasattr(self.judge, "warm_up"):
+            self.judge.warm_up()
+        self.warm = True
+
     def ask(self, texts: Sequence[str]) -> Sequence[Answer]:
         try:
             answers = list(self.judge.assess(list(texts)))
@@ -58,6 +62,8 @@ class Seat:
     def _checked(self, found: Assessment, text: str) -> Answer:
         if not isinstance(found, Assessment):
             return f"judge {self.name} gave a {type(found).__name__}, not an Assessment"
+        if not found.spans and 0 <= found.score <= 1:
+            return found
         for score in (found.score, *(span.score for span in found.spans)):
             if not 0 <= score <= 1:
                 return f"judge {self.name} gave the score {score}, which is not from 0 to 1"

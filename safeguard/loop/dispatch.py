@@ -8,7 +8,9 @@ from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
+from time import perf_counter
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from safeguard.errors import LimitError
 from safeguard.loop.kit import Kit
@@ -16,6 +18,10 @@ from safeguard.loop.steps import BULKY, Judge, Rewrite, Step
 from safeguard.workers import Workers, fork_safe
 
 _WAITING_THREADS = 256
+# A thread costs more than an inline judge takes for a sentence. So the event loop judges up to
+# so many characters itself, until that has taken so many seconds of one of its turns.
+_SHORT, _SECONDS_A_TURN = 400, 0.002
+_spent: WeakKeyDictionary[asyncio.AbstractEventLoop, float] = WeakKeyDictionary()
 
 _Job = tuple[Judge | Rewrite, asyncio.Future[Any]]
 _Result = tuple[asyncio.Future[Any], Sequence[Any] | BaseException]
@@ -50,6 +56,15 @@ class Dispatcher:
         self._jobs: deque[_Job] = deque()
 
     async def run(self, step: Step, work: Callable[[], Any]) -> Any:
+        if isinstance(step, Judge) and self._kit.panel.quick and _size(step) <= _SHORT:
+            loop, started = asyncio.get_running_loop(), perf_counter()
+            if (spent := _spent.get(loop, 0.0)) < _SECONDS_A_TURN:
+                if not spent:
+                    loop.call_soon(_spent.pop, loop, None)
+                try:
+                    return work()
+                finally:
+                    _spent[loop] = spent + perf_counter() - started
         if not self._slots.acquire(blocking=False):
             raise LimitError(f"more than limits.queue ({self._limit:,}) calls are waiting")
         try:

@@ -87,7 +87,8 @@ class Run:
     @property
     def straddles(self) -> bool:
         """Whether more than white space is cleared of the first token, which has to wait."""
-        return bool(self.texts[0][: max(self.lane.cleared - self.start, 0)].strip())
+        cleared = self.lane.cleared - self.start
+        return cleared > 0 and not self.texts[0][:cleared].isspace()
 
     def take_cleared(self) -> Tokens[Any] | None:
         texts, sources, cleared = self.texts, self.sources, self.lane.cleared
@@ -98,7 +99,7 @@ class Run:
             count -= 1
             end -= len(texts[count])
         self.start, self.texts, self.sources = end, texts[count:], sources[count:]
-        return Tokens(texts[:count], sources[:count], self.expand)
+        return Tokens(self.expand, texts[:count], sources[:count])
 
     def entries(self) -> list[Entry]:
         """Each token as an event of its own, which can be edited or cut."""

@@ -9,7 +9,6 @@ from safeguard.errors import LimitError
 from safeguard.loop.entry import Claim, Entry, Run
 from safeguard.loop.lane import SPOKEN, Lane
 from safeguard.policy.sections import Limits
-from safeguard.text.sentences import STOP
 from safeguard.wire import BURST, Changes, Drop, Event, Input, Kind, Output, Part, Stop, Tokens
 
 
@@ -28,8 +27,8 @@ class HoldBack:
         self._max_held, self._max_text = limits.held_text, limits.text
         self._queue: deque[Entry | Run] = deque()
         self._run: Run | None = None  # the end of the queue, while tokens may join it
-        self._unread = ""  # its latest text, which the lane has not been given yet
-        self._held = self._burst = self._room = self._sorted = 0
+        self._tokens: Tokens[Any] | None = None  # which the adapter is adding to
+        self._held = self._burst = self._sorted = 0
         self._due: dict[Lane, None] = {}  # lanes with something to decide, in order
         self._stopped: set[int] = set()
         self._drops: list[Drop] = []
@@ -38,46 +37,42 @@ class HoldBack:
 
     def push(self, event: Input[Any]) -> bool:
         """Take an event. True if there is something to decide or to deliver."""
-        if isinstance(event, Tokens):
-            run = self._run or self._open_run(event)
-            run.texts += event.texts
-            run.sources += event.sources
-            self._unread += (text := "".join(event.texts))
-            if len(self._unread) < self._room and not STOP.search(text):
-                return False
-            self._burst += len(event.texts)
-            self._read()
-        else:
-            self._burst += 1
-            self._read()
+        self._take_tokens()
+        if isinstance(event, Event):
             self._enqueue(event)
+        elif event is not self._tokens:
+            self._tokens = event
+            self._take_tokens()
         if event.more and self._burst < BURST and not self._whole:
-            self._room = 0
             return False
         if (lane := self._speaker) and lane.split():
             self._due[lane] = None
+        if lane and self._tokens:
+            self._tokens.room = lane.room
         burst, self._burst = self._burst, 0
-        self._room = lane.room if lane else 0
         if self._due:
             return not self._whole
         if burst > 1 or len(self._queue) == 1:  # Any other waits behind one that could not leave.
             self.flush()
         return bool(self._outbox)
 
-    def _open_run(self, first: Tokens[Any]) -> Run:
-        assert self._speaker, "Tokens follow an event that only adds to one text"
-        self._run = run = Run(self._speaker, first)
-        self._queue.append(run)
-        return run
-
-    def _read(self) -> None:
-        if (text := self._unread) and self._run:
-            self._unread = ""
-            self._add(self._run.lane, text)
-            self._hold(len(text))
+    def _take_tokens(self) -> None:
+        if not ((tokens := self._tokens) and tokens.texts):
+            return
+        if (run := self._run) is None:
+            assert self._speaker, "Tokens follow an event that only adds to one text"
+            self._queue.append(run := Run(self._speaker, tokens))
+            self._run = run
+        taken = tokens.take()
+        run.texts += taken.texts
+        run.sources += taken.sources
+        self._burst += len(taken.texts)
+        self._add(run.lane, text := "".join(taken.texts))
+        self._hold(len(text))
 
     def _enqueue(self, event: Event[Any]) -> None:
-        self._run = None
+        self._run = self._tokens = None
+        self._burst += 1
         if event.usage:
             self.usage.update(event.usage)
         self._queue.append(entry := Entry(event.raw, event.choice, self._sort(event)))
@@ -88,16 +83,18 @@ class HoldBack:
         if self._held > self._max_held:
             raise LimitError(f"a stream is past limits.held_text ({self._max_held:,})")
 
-    def _add(self, lane: Lane, text: str) -> Claim:
+    def _add(self, lane: Lane, text: str) -> None:
         lane.add(text)
         if lane.size > self._max_text:
             raise LimitError(f"a streamed text is past limits.text ({self._max_text:,})")
-        return Claim(lane, text, lane.size)
 
     def _sort(self, event: Event[Any]) -> list[Claim]:
         """Share out an event's texts, and end the lanes that it closes or interrupts."""
         self._sorted += 1
-        claims = [self._add(self._lane(part), part.text) for part in event.deltas]
+        claims = []
+        for part in event.deltas:
+            self._add(lane := self._lane(part), part.text)
+            claims.append(Claim(lane, part.text, lane.size))
         speakers = dict.fromkeys(claim.lane for claim in claims if claim.text)
         for choice in dict.fromkeys(lane.part.choice for lane in speakers):
             for lane in [x for x in self._talking.get(choice, ()) if x not in speakers]:
@@ -152,7 +149,7 @@ class HoldBack:
             self._due[lane] = None
 
     def end_all(self) -> None:
-        self._read()
+        self._take_tokens()
         self._sorted += 1
         for lane in self.lanes.values():
             self.end(lane)
@@ -175,7 +172,8 @@ class HoldBack:
     def drop(self, lane: Lane) -> None:
         self.flush(eager=True)
         lane.drop()
-        self._room = 0
+        if self._tokens:
+            self._tokens.room = 0
         self._drops.append(Drop(lane.part.key))
 
     def flush(self, eager: bool = False) -> None:

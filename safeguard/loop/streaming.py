@@ -1,6 +1,7 @@
 """The guard loop for streams: sentence by sentence, buffered, or only watching."""
 
 from collections import deque
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -66,7 +67,10 @@ class Streaming:
 
     def _watch(self, event: Input[Any]) -> bool:
         """Observe mode: the event goes on at once, and its text is judged at the end."""
-        self.outbox.append(event if isinstance(event, Tokens) else Emit(event.raw, {}))
+        if isinstance(event, Tokens):
+            self.outbox.append(replace(event := event.take()))
+        else:
+            self.outbox.append(Emit(event.raw, {}))
         if _TOO_LONG not in self.call.report.unchecked:
             try:
                 self.hold.push(event)

@@ -1,5 +1,6 @@
 import asyncio
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -97,6 +98,31 @@ async def test_loading_and_work_on_a_long_text_stay_off_the_event_loop(monkeypat
     monkeypatch.setattr(safeguard.loop.repair, "split", note)
     assert (await guard(judges=[judge]).adetox("Fine. " * 5000 + "Idiot.")).action == "rewritten"
     assert len(threads) == 2 and threading.current_thread() not in threads
+
+
+class Inline(ScriptedJudge):
+    """Takes a millisecond, and records the threads that it ran on."""
+
+    inline = True
+
+    def __init__(self):
+        super().__init__()
+        self.threads = []
+
+    def assess(self, texts):
+        self.threads += [threading.current_thread()] * len(texts)
+        time.sleep(0.001)
+        return super().assess(texts)
+
+
+async def test_the_event_loop_judges_only_short_texts_and_few_in_one_turn():
+    used, here = guard(judges=[judge := Inline()]).warm_up(), threading.current_thread()
+    await used.acheck("Fine. " * 100)
+    await used.acheck("Fine.")
+    assert [thread is here for thread in judge.threads] == [False, True]
+    await asyncio.sleep(0)
+    assert await asyncio.gather(*map(used.acheck, TEXTS)) == guard().check_many(TEXTS)
+    assert 1 <= judge.threads[2:].count(here) <= 2
 
 
 async def test_sync_calls_work_inside_a_running_loop():

@@ -231,7 +231,7 @@ def test_held_text_has_a_limit():
 WORDS = [
     *("Fine", "go", "idiot", "damn cable", "kill", "you", "word " * 40, "**", "🙂", "{"),
     *(" ", " ", " ", ". ", ". ", "! ", "。", "\n", "\n\n", "- ", "1. ", "| ", "```\n", "`"),
-    "    ",
+    *("    ", "<br>", "</p>"),
 ]
 replies = st.lists(st.sampled_from(WORDS), max_size=30).map("".join)
 

@@ -3,7 +3,7 @@
 import re
 
 from safeguard.errors import UnguardedError
-from safeguard.wire import Event, Input
+from safeguard.wire import BURST, Event, Input, Tokens
 from safeguard_adapters.formats import Call, Json
 from safeguard_adapters.formats.pattern import Pattern
 from safeguard_adapters.formats.relay import Received
@@ -28,21 +28,27 @@ class Reader:
         """The events that this chunk completes. None stands for the end."""
         if chunk is None:
             return self._translate(None)
+        stencil, at, size = self._stencil, 0, len(chunk)
+        if stencil and (at := stencil.read(chunk, 0)) == size:  # The usual read: one token.
+            return [stencil.tokens] if stencil.tokens.room <= 0 else []
         events: list[Input[Received]] = []
-        at, size = 0, len(chunk)
         while at < size and not self.done:
-            if self._stencil:
-                tokens, at = self._stencil.read(chunk, at)
-                if tokens.texts:
-                    events.append(tokens)
-                    continue
-            end = blank.end() if (blank := _BLANK_LINE.search(chunk, at)) else size
-            events += self._translate(chunk[at:end])
+            if (stencil := self._stencil) and (end := stencil.read(chunk, at)) > at:
+                if len(stencil.tokens.texts) >= BURST:
+                    events.append(stencil.tokens)
+                    stencil.tokens = Tokens(stencil.tokens.expand)
+            else:
+                events += self._pending()
+                end = blank.end() if (blank := _BLANK_LINE.search(chunk, at)) else size
+                events += self._translate(chunk[at:end])
             at = end
-        if len(events) > 1:
-            for event in events[:-1]:
-                event.more = True
+        events += self._pending()
+        for event in events[:-1]:
+            event.more = True
         return events
+
+    def _pending(self) -> list[Tokens[Received]]:
+        return [self._stencil.tokens] if self._stencil and self._stencil.tokens.texts else []
 
     def _translate(self, chunk: bytes | None) -> list[Input[Received]]:
         found: list[Input[Received]] = []
@@ -54,9 +60,8 @@ class Reader:
             found += (events := self._events_in(frame))
         self._stencil = None
         if self._frames.idle and (pattern := Pattern.of(events, _decoded)):
-            source = events[0].raw.source
-            earlier, self._earlier = self._earlier, Stencil(pattern, source)
-            if earlier and self._earlier.confirmed_by(earlier, source):
+            earlier, self._earlier = self._earlier, Stencil(pattern, events[0].raw.source)
+            if earlier and self._earlier.confirmed_by(earlier):
                 self._stencil = self._earlier
         return found
 

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from pydantic_core import from_json
 
-from safeguard.wire import BURST, Tokens
+from safeguard.wire import Tokens
 from safeguard_adapters.formats.pattern import Pattern
 from safeguard_adapters.formats.relay import Received
 
@@ -23,7 +23,8 @@ class Stencil:
     """The bytes of an event, with holes for its text and for the values that vary."""
 
     def __init__(self, pattern: Pattern, frame: bytes) -> None:
-        self._text, self._expand = pattern.part.text, pattern.expand
+        self.tokens: Tokens[Received] = Tokens(pattern.expand)
+        self._text, self._frame = pattern.part.text, frame
         holes = {name: value for name, value in _VARYING.items() if name in pattern.data}
         holes[pattern.field] = _TEXT
         cuts = list(_finder(tuple(holes)).finditer(frame))
@@ -33,30 +34,26 @@ class Stencil:
         self._holes = tuple(map(holes.__getitem__, names))
         self._sound = sorted(names) == sorted(holes) and frame.endswith(b"\n")
 
-    def confirmed_by(self, earlier: "Stencil", frame: bytes) -> bool:
+    def confirmed_by(self, earlier: "Stencil") -> bool:
         """Two texts from the same bytes show that the hole is where the translator read."""
         if not self._sound or self._fixed != earlier._fixed or self._text == earlier._text:
             return False
         self._match, self._groups = _matcher(tuple(map(len, self._fixed)), self._holes)
-        tokens = self.read(frame, 0)[0]
-        return tokens.texts == [self._text]
+        self.read(self._frame, 0)
+        return self.tokens.take().texts == [self._text]
 
-    def read(self, chunk: bytes, at: int) -> tuple[Tokens[Received], int]:
-        """The events from `at` on that fit, which may be none, and where they end."""
-        texts: list[str] = []
-        sources, size = [], len(chunk)
+    def read(self, chunk: bytes, at: int) -> int:
+        """Add the event at `at` to `tokens` if it fits. Gives where it ends, or else `at`."""
+        found = self._match(chunk, at)
+        if not found or found.group(*self._groups) != self._fixed:
+            return at
+        literal = found["text"]
         try:
-            while at < size and len(texts) < BURST:
-                found = self._match(chunk, at)
-                if not found or found.group(*self._groups) != self._fixed:
-                    break
-                text = found["text"]
-                texts.append(from_json(text) if _BACKSLASH in text else text[1:-1].decode())
-                sources.append(found[0])
-                at = found.end()
+            text = from_json(literal) if _BACKSLASH in literal else literal[1:-1].decode()
         except ValueError:  # Half a surrogate pair, say. The translator decides what it means.
-            pass
-        return Tokens(texts, sources, self._expand), at
+            return at
+        self.tokens.add(text, found[0])
+        return found.end()
 
 
 @lru_cache(maxsize=64)

@@ -15,22 +15,23 @@ class Chunks:
 
     def __init__(self, call: Call) -> None:
         self._call = call
-        self._pattern: Pattern | None = None
+        self._tokens: Tokens[Received] | None = None
         self._path: list[Any] = []
         self._rest: list[Json] = []
 
     def read(self, chunk: Any) -> list[Input[Received]]:
-        if self._pattern:
+        if tokens := self._tokens:
             text, rest = _parted(chunk, self._path)
             if text and rest == self._rest:
-                return [Tokens([text], [chunk], self._pattern.expand)]
-        events, self._pattern = self._call.read(decoded(chunk), chunk), None
+                tokens.add(text, chunk)
+                return [tokens] if tokens.room <= 0 else []
+        events, self._tokens = self._call.read(decoded(chunk), chunk), None
         if pattern := Pattern.of(events, decoded):
             self._path = [*pattern.path, pattern.field]
             text, rest = _parted(chunk, self._path)
             values = (value for fields in rest for value in fields.values())
             if text == pattern.part.text and all(isinstance(v, str | int) or not v for v in values):
-                self._pattern, self._rest = pattern, copy.deepcopy(rest)
+                self._tokens, self._rest = Tokens(pattern.expand), copy.deepcopy(rest)
         return [*events]
 
 
