@@ -1,4 +1,4 @@
-"""The controllers compared on a real local model. Prints the tables of docs/controllers.md.
+"""The controllers compared on a real local model. Prints the tables of controller-results.md.
 
     python benchmarks/controller_experiment.py DATA OUT
 
