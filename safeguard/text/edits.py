@@ -27,7 +27,7 @@ _TAG = "think|thinking|answer|p|b|i|em|strong|li|ul|ol|div|span|td|th|tr|h[1-6]|
 _TOGGLE = r'\*\*|__|~~|[*_"]'
 _PAIRED = re.compile(
     rf"(?P<closes></(?:{_TAG})>|(?<!:)[)\]”»]|(?<=[^\s(\[])(?>{_TOGGLE})(?![*_]*\w))"
-    rf"|<(?:{_TAG})>|(?<!:)[(\[“«]|(?<!\w)(?<!\w\*)(?>{_TOGGLE})(?=\S)"
+    rf"|<(?P<tag>{_TAG})(?:\s[^<>]*+)?>|(?<!:)[(\[“«]|(?<!\w)(?<!\w\*)(?>{_TOGGLE})(?=\S)"
 )
 _OPENER_OF = str.maketrans(")]”»", "([“«", "/")
 # What is left of "You idiot." or "What a moron!" once the offence is gone.
@@ -65,7 +65,7 @@ def clip(patches: Sequence[Patch], first: int, at: int, size: int) -> tuple[list
 
 def removal(text: str, start: int, end: int) -> Patch:
     """Take out a sentence and the spaces after it. Markup that reaches past it stays paired."""
-    kept = "".join(mark[0] for mark in _unpaired(text[start:end]))
+    kept = "".join(_bare(mark) for mark in _unpaired(text[start:end]))
     return start, skip_spaces(text, end) if takes_spaces(text[start:end]) else end, kept
 
 
@@ -79,11 +79,16 @@ def _unpaired(sentence: str) -> list[re.Match[str]]:
     unpaired: list[re.Match[str]] = []
     for mark in _PAIRED.finditer(sentence):
         opener = mark[0].translate(_OPENER_OF) if mark["closes"] else None
-        if opened := [known for known in unpaired if known[0] == opener and not known["closes"]]:
+        if opened := [m for m in unpaired if _bare(m) == opener and not m["closes"]]:
             unpaired.remove(opened[-1])
         elif not (opener and mark.start() <= 2):  # Not the label in "a) First".
             unpaired.append(mark)
     return unpaired
+
+
+def _bare(mark: re.Match[str]) -> str:
+    """A tag's attributes may hold the offence."""
+    return f"<{mark['tag']}>" if mark["tag"] else mark[0]
 
 
 def skip_spaces(text: str, at: int) -> int:

@@ -41,6 +41,7 @@ def pipeline(infiller):
     ("text", "expected"),
     [
         ("You are a worthless moron.", SAFE),
+        ('<p title="moron">You moron. Restart it.</p>', "<p>Restart it.</p>"),
         ("Sure! Here it is:\n\n- You moron.", SAFE),
         ("Idiot. One.\n\nTwo. Moron!\n\nA damn three.", "One.\n\nTwo. \n\nA three."),
         ("**You idiot. Read on.** Yes.", "**Read on.** Yes."),
