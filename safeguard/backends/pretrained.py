@@ -1,5 +1,6 @@
 """Loads Hugging Face models, each once per process."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -44,7 +45,7 @@ def is_folder(name: str) -> bool:
 
 def locate(name: str) -> str:
     """A Hub name as it is, or the path of a folder, which must exist."""
-    if not is_folder(name):
+    if not is_folder(name) and re.fullmatch(r"[\w.-]+(/[\w.-]+)?", name):
         return name
     folder = Path(name).expanduser()
     if not folder.is_dir():

@@ -1,4 +1,4 @@
-"""Where `check` and `detox` get their texts, and the options that say so."""
+"""Where the commands get their texts, and the options that say so."""
 
 import sys
 from collections.abc import Iterator
@@ -32,9 +32,12 @@ def read_items(
     """Each text with the line where it starts, or with 0 when the input is a single text."""
     if text is not None and file is not None:
         raise SafeguardError("give a text or --file, not both")
+    whole = whole or bool(file and file.suffix.lower() in (".md", ".markdown"))
+    if column and (whole or file is None):
+        raise SafeguardError("--column picks from the rows of a .csv, .tsv or .jsonl --file")
     if text not in (None, "-"):
         return iter([(0, str(text))])
-    if whole or (file and file.suffix.lower() in (".md", ".markdown")):
+    if whole:
         return iter([(0, read_whole(file or "-"))])
     if file is None and sys.stdin.isatty():
         print("Type one text on each line; Ctrl-D ends.", file=sys.stderr)

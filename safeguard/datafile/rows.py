@@ -74,6 +74,8 @@ def read_rows(
         records = table_records(str(path), lines, wanted, "," if suffix == ".csv" else "\t")
     elif suffix in {".jsonl", ".ndjson", ".json"}:
         records = json_records(str(path), lines, wanted[0])
+    elif column:
+        raise DataError(f"{path}: --column needs a file whose name ends in .csv, .tsv or .jsonl")
     else:
         kept = ((n, line) for n, line in enumerate(lines, 1) if blanks or line.strip())
         records = ((n, {wanted[0]: line.rstrip("\n")}) for n, line in kept)
@@ -88,9 +90,9 @@ def read_rows(
         yield Row(text, fields, str(path), number)
 
 
-def read_texts(path: Path | str, column: str | None = None) -> Iterator[str]:
+def read_texts(path: Path | str) -> Iterator[str]:
     """Yield each row's text."""
-    return (row.text for row in read_rows(path, column))
+    return (row.text for row in read_rows(path))
 
 
 def read_examples(path: Path | str, column: str | None = None) -> list[Row]:

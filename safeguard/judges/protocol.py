@@ -14,6 +14,7 @@ class Judge(Protocol):
     - `warm_up()`: loads what it needs. It is called before the first text, with no deadline.
     - `close()`: called by `Guard.close`.
     - `inline = True`: it is quick and cannot hang, so it needs no thread and no deadline.
+      For short texts it may run on the event loop.
     - `batched = True`: texts of concurrent async calls may share a batch. `inline` implies it.
     - `remote = True`: it is costly, so a local judge, if there is one, reads the conversation.
     - `multilingual = True`: it reads the languages that others name as unchecked. `remote`

@@ -155,3 +155,9 @@ def test_default_policy_rewrites_without_heavy_imports(process):
     loaded = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
     assert "onnxruntime" in loaded
     assert not loaded & {"torch", "transformers", "litellm", "rich", "httpx"}
+
+
+@pytest.mark.parametrize("source", [[], ["Hi"], ["-f", "rows.txt"], ["-f", "rows.csv", "--whole"]])
+def test_column_is_never_silently_ignored(source, cli):
+    status, output, error = cli("check", *source, "--column", "reply", "-p", "p.yaml")
+    assert (status, output) == (2, "") and "--column" in error

@@ -90,3 +90,9 @@ def test_missing_folder_fails_when_the_guard_is_built(tmp_path):
 def test_negated_label_is_not_taken_for_a_toxic_one(harmless):
     config = SimpleNamespace(id2label={0: harmless, 1: "toxic"}, name_or_path="model")
     assert toxic_labels(config) == {1: "toxic"}
+
+
+@pytest.mark.parametrize("name", ["models/toxic/v2", "models/mine/", "models\\mine"])
+def test_a_path_that_cannot_be_a_hub_name_is_taken_for_a_folder(name):
+    with pytest.raises(PolicyError, match="does not exist"):
+        Guard({"judges": [{"use": "hf", "model": name}]})

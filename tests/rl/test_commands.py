@@ -1,13 +1,12 @@
 import json
 
+import paper_harness
 import pytest
 import yaml
 from openai import OpenAI
 from rl_harness import CLEAN, STRATEGIES, TOXIC, ask, first_try, learner, stored, tamed_by, uses
-from typer.testing import CliRunner
 
 import safeguard
-from safeguard.cli.main import app
 
 
 @pytest.fixture(autouse=True)
@@ -32,8 +31,7 @@ def hosted(provider):
 
 
 def run(*arguments, status=0):
-    result = CliRunner().invoke(app, arguments, catch_exceptions=False)
-    assert result.exit_code == status, result.output
+    result = paper_harness.run(*arguments, status=status)
     return result.stderr if status else result.stdout
 
 
