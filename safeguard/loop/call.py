@@ -1,5 +1,7 @@
 """The state of one guarded call: its report, and its dealings with the controller."""
 
+import hashlib
+import itertools
 import logging
 import os
 import time
@@ -20,6 +22,13 @@ _REASONS = {
     "unchecked": "it could not be checked",
     "input": "the user's message was flagged",
 }
+_KEY, _numbers = os.urandom(32), itertools.count()
+
+
+def _new_id() -> str:
+    """Unguessable. `os.urandom` would hand the interpreter to another thread, for milliseconds."""
+    unique = b"%d %d %d" % (os.getpid(), time.time_ns(), next(_numbers))
+    return hashlib.blake2b(unique, key=_KEY, digest_size=12).hexdigest()
 
 
 def extend(known: list[str], names: Iterable[str]) -> None:
@@ -34,7 +43,7 @@ class Call:
     def __init__(self, kit: Kit, request: Request) -> None:
         self.kit, self.policy, self.request = kit, kit.policy, request
         self.enforced = kit.policy.mode == "enforce"
-        self.report = Report(os.urandom(12).hex(), enforced=self.enforced)
+        self.report = Report(_new_id(), enforced=self.enforced)
         attempts = kit.policy.controller.max_attempts if request.repeatable else 1
         self.turn = Turn(self.report.id, request, attempts if self.enforced else 1)
         self.begun = False  # whether the conversation has been read, and `opening` chosen
