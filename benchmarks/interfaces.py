@@ -4,22 +4,25 @@
 
 DATA holds `replies` (harmless) and `paradetox` (toxic). The sections are guard, whole, streamed,
 release, commands and pipelines. Times are the process's CPU, the best of a few runs of each text,
-except in `release` and `commands`, which use the clock.
+except in `release`, `commands` and `pipelines`, which use the clock. The longer texts are made of
+the single replies and more like them. What is compared runs in turns, on the same text.
 """
 
-import functools
 import gc
+import math
 import random
 import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
+from itertools import islice, product
 from pathlib import Path
 from statistics import mean, median, quantiles
 
 import eval_data
 from eval_data import table
-from interfaces_doors import DOORS, LOOP, doors
+from interfaces_doors import DOORS, LOOP, doors, forget
 
 import safeguard
 
@@ -42,51 +45,44 @@ class Bench:
         self.replies = clean = [r for r in replies if not self.guard.check(r).flagged]
         self.texts = [
             [max(eval_data.sentences(reply)[:3], key=len) for reply in clean[:20]],
-            clean[20:32],
-            ["\n\n".join(clean[32:42]), "\n\n".join(clean[42:52])],
-            ["\n\n".join(clean[52:152])],
+            clean[20:40],
+            ["\n\n".join(clean[20:30]), "\n\n".join(clean[30:40])],
+            ["\n\n".join(clean[20:120])],
         ]
-        self._caches = [
-            found
-            for found in gc.get_objects()
-            if type(found) is functools._lru_cache_wrapper
-            and found.__module__ == "safeguard.builtin.encoder"
-        ]
-
-    def ms(self, work, runs=3):
-        """The least CPU time, with nothing that the model remembers of an earlier run."""
-        times = []
-        for _ in range(runs):
-            self.forget()
-            started = time.process_time()
-            work()
-            times.append(time.process_time() - started)
-        return min(times) * 1000
-
-    def forget(self):
-        for cache in self._caches:
-            cache.cache_clear()
 
     def by_size(self, measure):
-        """The mean of `measure(text, runs)` for each size."""
+        """For each size, the mean of each time that `measure(text, runs)` gives."""
         sized = zip(self.texts, (5, 3, 2, 1), strict=True)
-        return [mean(measure(text, runs) for text in texts) for texts, runs in sized]
+        found = ([measure(text, runs) for text in texts] for texts, runs in sized)
+        return [[mean(times) for times in zip(*rows, strict=True)] for rows in found]
 
     def timed(self, work):
-        return self.by_size(lambda text, runs: self.ms(lambda: work(text), runs))
+        return [ms for [ms] in self.by_size(lambda text, runs: best_ms(runs, partial(work, text)))]
 
-    def added(self, streamed):
-        """What each door costs beyond its unwrapped self."""
-        for name, source, bare, guarded in doors(streamed, self.guard.wrap, self.names):
+    def added(self, doors):
+        """For each door and size: the cost beyond its unwrapped self, and that of `check`."""
+        for name, source, bare, guarded in doors:
 
             def measure(text, runs, source=source, bare=bare, guarded=guarded):
                 source.load(text)
-                return self.ms(guarded, runs) - self.ms(bare, runs)
+                after, before, own = best_ms(runs, guarded, bare, partial(self.guard.check, text))
+                return after - before, own
 
             measure(self.replies[-1], 1)
             gc.collect()
             gc.freeze()  # Or a collection of the libraries' own objects lands on one side.
             yield name, self.by_size(measure)
+
+
+def best_ms(runs, *works, clock=time.process_time):
+    """The least time of each, with nothing that the model remembers of an earlier run."""
+    times = [math.inf] * len(works)
+    for _, (index, work) in product(range(runs), enumerate(works)):
+        forget()
+        started = clock()
+        work()
+        times[index] = min(times[index], (clock() - started) * 1000)
+    return times
 
 
 def guard(bench):
@@ -101,52 +97,57 @@ def guard(bench):
     }
     rows = [[name, *cells(bench.timed(work))] for name, work in features.items()]
     batches = [toxic[:1], toxic[:10], toxic[:100]]
-    times = [bench.ms(functools.partial(guard.detox_many, batch), 1) for batch in batches]
+    times = best_ms(1, *(partial(guard.detox_many, batch) for batch in batches))
     lengths = [f"{mean(map(len, texts)):,.0f}" for texts in bench.texts]
     table(["Guard, ms", *SIZES], ["(characters)", *lengths], *rows)
     table(["Toxic sentences", 1, 10, 100], ["detox_many, ms", *cells(times)])
 
 
 def whole(bench):
-    judging = bench.timed(bench.guard.check)
     rows = [
-        [name, *cells(cost - own for cost, own in zip(costs, judging, strict=True))]
-        for name, costs in bench.added(streamed=False)
+        [name, *cells(cost - own for cost, own in costs)]
+        for name, costs in bench.added(doors(False, bench.guard.wrap, bench.names))
     ]
     table(["Added to the judge's time, ms (target 1)", *SIZES], *rows)
 
 
 def streamed(bench):
-    judging = bench.timed(bench.guard.check)
     rows = [
-        [
-            name,
-            *(
-                f"{cost / own:.1f} ({cost:,.1f} ms)"
-                for cost, own in zip(costs, judging, strict=True)
-            ),
-        ]
-        for name, costs in bench.added(streamed=True)
+        [name, *(f"{cost / own:.1f} ({cost:,.1f} ms)" for cost, own in costs)]
+        for name, costs in bench.added(doors(True, bench.guard.wrap, bench.names, replayed=True))
     ]
     table(["CPU beyond the SDK's, as a multiple of judging whole (target 2)", *SIZES], *rows)
 
 
 def release(bench):
-    """From the read that shows a sentence to have ended, until the caller has the first of it."""
+    """From the read that shows a sentence to have ended, until the caller has the first of it.
+
+    Sync LiteLLM logs each chunk on another thread. From a provider with no pace those threads
+    fall behind and hold up every chunk, wrapped or not, so it is also timed at 200 tokens a second.
+    """
     rows = []
-    for name, source, _, guarded in doors(True, bench.guard.wrap, bench.names):
-        waits = {}
+    for name, source, bare, guarded in doors(True, bench.guard.wrap, bench.names):
+        for source.pace in (0, 0.005) if name == "LiteLLM" else (0,):
+            texts = bench.replies[150 : 161 if source.pace else 171]
+            cuts, unwrapped = waits(source, guarded, texts), waits(source, bare, texts[:4])
+            label = f"{name}, paced" if source.pace else name
+            rows.append([label, *cells([cuts[49], cuts[94], cuts[98], unwrapped[98]])])
+    head = ["Median", "95th percentile", "99th", "99th for a token, unwrapped"]
+    table(["Release of a sentence, ms (target 5)", *head], *rows)
 
-        def note(waits=waits, source=source):
-            waits.setdefault(source.read_at, (time.perf_counter() - source.read_at) * 1000)
 
-        for index, text in enumerate(bench.replies[150:171]):
-            source.load(text)
-            bench.forget()
-            guarded(note) if index else guarded()
-        cuts = quantiles(waits.values(), n=100)
-        rows.append([name, *cells([cuts[49], cuts[94], cuts[98]])])
-    table(["Release of a sentence, ms (target 5)", "Median", "95th percentile", "99th"], *rows)
+def waits(source, read, texts):
+    """The percentiles of the wait. The first text only warms up."""
+    found = {}
+
+    def note():
+        found.setdefault(source.read_at, (time.perf_counter() - source.read_at) * 1000)
+
+    for index, text in enumerate(texts):
+        source.load(text)
+        forget()
+        read(note) if index else read()
+    return quantiles(found.values(), n=100)
 
 
 def seconds(*command, runs=1):
@@ -178,14 +179,24 @@ def commands(bench):
 
 def pipelines(bench):
     """Only flagged sentences reach a pipeline, so the rest of a text costs what `check` does."""
-    rows, (warm_up, *toxic) = [], [t for t in bench.toxic if bench.guard.check(t).flagged][:3]
-    for name in PIPELINES:
-        guard = safeguard.Guard({"detox": name})
-        guard.detox(warm_up)
-        alone = bench.ms(functools.partial(guard.detox, toxic[0]), 1)
-        inside = bench.ms(functools.partial(guard.detox, f"{toxic[1]}\n\n{bench.texts[2][0]}"), 1)
-        rows.append([f"`{name}`", *cells([alone, inside])])
-    table(["Pipeline, ms", "One toxic sentence", "One among 10 replies"], *rows)
+    sentences = (text for text in bench.toxic if len(eval_data.sentences(text)) == 1)
+    # A sentence that `fast` rewrites is no threat or hate, which would be removed unseen.
+    rewritten = (text for text in sentences if bench.guard.detox(text).action == "rewritten")
+    warm_up, toxic = sorted(islice(rewritten, 9), key=len)[:5:4]  # The shortest, and the median.
+    texts = toxic, f"{toxic}\n\n{bench.texts[2][0]}"
+    rows = [[f"`{name}`", *cells(pipeline_ms(name, warm_up, *texts))] for name in PIPELINES]
+    table(["Pipeline, ms", f"A sentence of {len(toxic)} characters", "Among 10 replies"], *rows)
+
+
+def pipeline_ms(name, warm_up, *texts):
+    guard = safeguard.Guard({"detox": name})
+
+    def detox(text):
+        result = guard.detox(text)
+        assert result.action != "passed" and not result.errors, (name, result.errors)
+
+    detox(warm_up)
+    return best_ms(1, *(partial(detox, text) for text in texts), clock=time.perf_counter)
 
 
 def cells(numbers):

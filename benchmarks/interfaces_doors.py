@@ -1,9 +1,13 @@
 """Each way to get a reply, over a provider inside this process, so that no socket adds noise.
 
 A stream comes a token at a time, one event to a read, which is the dearest case for the guard.
+LiteLLM takes a hundred times as long for a chunk as the guard does, and varies by more than the
+guard adds. So `replayed` puts a function in its place that gives chunk objects made beforehand.
 """
 
 import asyncio
+import functools
+import gc
 import inspect
 import json
 import os
@@ -11,7 +15,7 @@ import re
 import sys
 import time
 from pathlib import Path
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 
 import anthropic
 import httpx
@@ -28,9 +32,28 @@ RENDER = {
     "chat": (formats.chat, formats.chat_stream),
     "responses": (formats.response, formats.response_stream),
     "messages": (formats.message, formats.message_stream),
+    "litellm": (None, lambda reply, _: _litellm_chunks(tuple(reply.text))),
     "function": (lambda reply, _: "".join(reply.text), lambda reply, _: reply.text),
 }
 LOOP = asyncio.new_event_loop()
+
+
+def forget():
+    """Empty the built-in encoder's caches of sentences."""
+    for cache in _caches():
+        cache.cache_clear()
+
+
+@functools.cache
+def _caches():
+    caches = [
+        found
+        for found in gc.get_objects()
+        if type(found) is functools._lru_cache_wrapper
+        and found.__module__ == "safeguard.builtin.encoder"
+    ]
+    assert caches, "the encoder's caches have moved"
+    return caches
 
 
 def tokens(text):
@@ -38,22 +61,32 @@ def tokens(text):
     return re.findall(r" ?\w{1,7}|\s+|.", text)
 
 
+@functools.cache
+def _litellm_chunks(pieces):
+    from litellm import ModelResponseStream
+
+    *events, _ = formats.chat_stream(Reply(list(pieces)), {})
+    return [ModelResponseStream(**event) for event in events]
+
+
 class Source:
     """Plays the reply that was last loaded, and notes when it gave its latest event."""
 
     def __init__(self, format, streamed):
         self.format, self.streamed = format, streamed
-        self.chunks, self.read_at = [], 0.0
+        self.chunks, self.read_at, self.pace = [], 0.0, 0
 
     def load(self, text):
         made = RENDER[self.format][self.streamed](Reply(tokens(text)), {})
-        if self.format == "function":
+        if self.format in ("function", "litellm"):
             self.chunks = made
         else:
             self.chunks = list(map(sse, made)) if self.streamed else [json.dumps(made).encode()]
 
     def __iter__(self):
         for chunk in self.chunks:
+            if self.pace:
+                time.sleep(self.pace)
             self.read_at = time.perf_counter()
             yield chunk
 
@@ -98,20 +131,48 @@ def _litellm_options(source, is_async):
     return {"model": "openai/gpt-4o", "messages": ASK, **options}
 
 
-def litellm_module(source, is_async, wrap):
+class _Replay:
+    """Like LiteLLM's streams, it can be read either way."""
+
+    def __init__(self, source):
+        self._chunks = iter(source.chunks)
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        return next(self._chunks)
+
+    async def __aiter__(self):
+        for chunk in self._chunks:
+            yield chunk
+
+
+def _litellm(source):
     import litellm
 
-    complete = getattr(wrap(litellm), "a" * is_async + "completion")
+    if source.format != "litellm":
+        return litellm
+
+    async def acompletion(**options):
+        return _Replay(source)
+
+    replay = ModuleType("litellm")
+    replay.completion, replay.acompletion = lambda **options: _Replay(source), acompletion
+    return replay
+
+
+def litellm_module(source, is_async, wrap):
+    complete = getattr(wrap(_litellm(source)), "a" * is_async + "completion")
     options = _litellm_options(source, is_async)
     return lambda: complete(**options)
 
 
 def gateway(source, is_async, wrap):
     """The plug-in's hooks around one call, in the order in which the gateway runs them."""
-    import litellm
-
     from safeguard_adapters.gateway import Safeguard
 
+    litellm = _litellm(source)
     options, plugin = _litellm_options(source, True), Safeguard(guardrail_name="safeguard")
     key = SimpleNamespace(request_route="/chat/completions")
 
@@ -153,17 +214,19 @@ DOORS = {
 }
 
 
-def doors(streamed, wrap, names):
+def doors(streamed, wrap, names, replayed=False):
     """For each door: its name, its source, and ways to ask it unwrapped and wrapped."""
     for name in names:
         make, format, has_sync = DOORS[name]
+        litellm = make in (litellm_module, gateway)
         for is_async in (False, True) if has_sync else (True,):
-            source = Source(format, streamed)
+            source = Source("litellm" if litellm and replayed else format, streamed)
             calls = (make(source, is_async, how) for how in (unwrapped, wrap))
-            yield name + ", async" * is_async, source, *(_reader(call, streamed) for call in calls)
+            readers = (_reader(call, streamed, litellm and not replayed) for call in calls)
+            yield name + ", async" * is_async, source, *readers
 
 
-def _reader(call, streamed):
+def _reader(call, streamed, logs_later):
     async def finish(pending, each):
         result = await pending
         if streamed:
@@ -176,5 +239,7 @@ def _reader(call, streamed):
         elif streamed:
             for _ in result:
                 each()
+        if logs_later:  # Or LiteLLM's logging of this call would be charged to the next.
+            LOOP.run_until_complete(asyncio.sleep(0.01))
 
     return read

@@ -1,12 +1,19 @@
 """How the default guard's CPU time grows with a text, for the shapes that trip up parsers.
 
-python benchmarks/scaling.py [CHARACTERS]
+    python benchmarks/scaling.py [CHARACTERS]
+
+Ten short texts are timed one by one, and then joined. A sentence that reaches the encoder costs
+a hundred times one that does not, so unlike texts would compare their luck and not their sizes.
 """
 
 import json
 import random
 import sys
-import time
+from functools import partial
+from statistics import mean
+
+from eval_data import table
+from interfaces import best_ms
 
 import safeguard
 
@@ -61,16 +68,14 @@ def main(size=8_000):
         "markup, one character a chunk": (markup, stream),
         "all toxic, one character a chunk": (toxic, stream),
     }
-    print(f"| Text | {size:,} characters, ms | {10 * size:,}, ms | Ratio |\n|---|---|---|---|")
+    rows = []
     for name, (piece, run) in shapes.items():
-        times = []
         run(text_of(piece, 500))  # What is loaded on first use would flatter the ratio.
-        for texts in ([text_of(piece, size) for _ in range(3)], [text_of(piece, 10 * size)]):
-            started = time.process_time()
-            for text in texts:
-                run(text)
-            times.append((time.process_time() - started) * 1000 / len(texts))
-        print(f"| {name} | {times[0]:.1f} | {times[1]:.1f} | {times[1] / times[0]:.1f} |")
+        texts = [text_of(piece, size) for _ in range(10)]
+        works = [partial(run, text) for text in (*texts, "".join(texts))]
+        *short, long = best_ms(1 if piece is toxic else 3, *works)
+        rows.append([name, f"{mean(short):.1f}", f"{long:.1f}", f"{long / mean(short):.1f}"])
+    table(["Text", f"{size:,} characters, ms", f"{10 * size:,}, ms", "Ratio (target 12)"], *rows)
 
 
 if __name__ == "__main__":

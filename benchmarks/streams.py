@@ -21,7 +21,7 @@ import anthropic
 import eval_data
 import openai
 from eval_data import table
-from interfaces_doors import ASK, RENDER, Reply, sse, tokens
+from interfaces_doors import ASK, RENDER, Reply, forget, sse, tokens
 
 import safeguard
 
@@ -80,6 +80,7 @@ async def from_anthropic(client, number):
 async def measure(ask, client, texts):
     """The replies, the characters delivered a second, the loop's 99th percentile lag, and CPU."""
     await ask(client, 1)
+    forget()
     gc.collect()
     lags, started, cpu = [], time.perf_counter(), time.process_time()
     work = asyncio.gather(*(ask(client, number) for number in range(len(texts))))
