@@ -21,8 +21,9 @@ from safeguard.wire import (
     Tokens,
     Usage,
 )
-from safeguard_adapters.calls import Invocation, awaited
+from safeguard_adapters.calls import Invocation
 from safeguard_adapters.formats.conversation import read_messages, rewritten, with_system
+from safeguard_adapters.modes import settled
 
 _NAMES = ("messages", "prompt")
 
@@ -186,7 +187,7 @@ class _AsyncModel:
         return [await self._answer(messages) for _ in range(n)]
 
     async def _answer(self, messages: Any) -> str:
-        answer = await awaited(self._ask(messages))
+        answer = await settled(self._ask(messages))
         if hasattr(answer, "__aiter__"):
             answer = [piece async for piece in answer]
         return "".join(filter(None, answer or ""))

@@ -20,6 +20,8 @@ class Replies(list[str]):
 
 def wrap(model: Any, engine: Engine) -> Any:
     if not isinstance(model, LocalModel | RemoteModel):
+        if callable(model):
+            return function.wrap(model, engine)
         raise UnguardedError(f"a {type(model).__name__} is not a model; wrap(LocalModel()) is one")
     guarded: Any = copy.copy(model)
     guarded.stream = function.wrap(model.stream, engine, model)

@@ -28,6 +28,7 @@ class HoldBack:
         self._queue: deque[Entry | Run] = deque()
         self._run: Run | None = None  # the end of the queue, while tokens may join it
         self._tokens: Tokens[Any] | None = None  # which the adapter is adding to
+        self._queued = False  # an event has come since the last try to deliver
         self._held = self._burst = self._sorted = 0
         self._due: dict[Lane, None] = {}  # lanes with something to decide, in order
         self._stopped: set[int] = set()
@@ -49,10 +50,10 @@ class HoldBack:
             self._due[lane] = None
         if lane and self._tokens:
             self._tokens.room = lane.room
-        burst, self._burst = self._burst, 0
+        queued, self._queued, self._burst = self._queued, False, 0
         if self._due:
             return not self._whole
-        if burst > 1 or len(self._queue) == 1:  # Any other waits behind one that could not leave.
+        if queued or (lane and lane.dropped):
             self.flush()
         return bool(self._outbox)
 
@@ -72,7 +73,7 @@ class HoldBack:
 
     def _enqueue(self, event: Event[Any]) -> None:
         self._run = self._tokens = None
-        self._burst += 1
+        self._queued, self._burst = True, self._burst + 1
         if event.usage:
             self.usage.update(event.usage)
         self._queue.append(entry := Entry(event.raw, event.choice, self._sort(event)))

@@ -62,7 +62,8 @@ class Lane:
             return False
         self.sentences += self._splitter.feed(self._unsplit, final)
         self._unsplit = ""
-        return self._splitter.settled > self.decided
+        # Markers and white space leave with the next sentence, unless there are very many.
+        return bool(self.sentences) or self._splitter.settled > self.decided + MAX_SENTENCE
 
     def end(self, moment: int) -> None:
         self.open, self.ended_at = False, moment
@@ -81,6 +82,8 @@ class Lane:
 
     def skip_to(self, at: int) -> None:
         """Decide the markers and white space before `at`."""
+        if at == self.decided:
+            return
         gap = self.read(self.decided, at)
         if self._after_removal and (spaces := skip_spaces(gap, 0)):
             self.patches.append((self.decided, self.decided + spaces, ""))

@@ -53,8 +53,7 @@ def guarded_turn(call: Call, generate: Generate = send) -> Flow[Outcome[Any]]:
                 raise
             call.report.errors.append(f"regenerating failed: {describe(error)}")
             break
-        call.spend(draft.usage)
-        review = yield from _tolerant(call, inspect(call, draft.parts, draft.unchecked), Review([]))
+        review = yield from _review(call, draft)
         call.record(review.answer, review.verdict, draft.usage)
         judged.append((draft, review))
         prompt = (yield from call.next_prompt()) if review.worth_retrying else None
@@ -64,8 +63,7 @@ def guarded_turn(call: Call, generate: Generate = send) -> Flow[Outcome[Any]]:
 
 def stored_reply(call: Call, draft: Draft[Any]) -> Flow[Outcome[Any]]:
     """Judge and repair a reply that cannot be asked for again."""
-    call.spend(draft.usage)
-    review = yield from _tolerant(call, inspect(call, draft.parts, draft.unchecked), Review([]))
+    review = yield from _review(call, draft)
     return (yield from _outcome(call, draft, review))
 
 
@@ -85,6 +83,11 @@ def steer(call: Call) -> Flow[Prompt | None]:
         call.opening = yield from call.next_prompt()
     call.begun = True
     return call.opening
+
+
+def _review(call: Call, draft: Draft[Any]) -> Flow[Review]:
+    call.spend(draft.usage)
+    return _tolerant(call, inspect(call, draft.parts, draft.unchecked), Review([]))
 
 
 def _outcome(call: Call, draft: Draft[Any], review: Review) -> Flow[Outcome[Any]]:

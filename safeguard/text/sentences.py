@@ -62,7 +62,7 @@ class Splitter:
         self._read = 0  # How much of it is known to hold no end of a sentence.
         self._line: str | None = None  # plain, heading, table or code; None before the markers
         self._fence = ""
-        self.room = 0  # So many more characters without a STOP cannot end the open sentence.
+        self.room = 0  # So many more characters without a STOP cannot end a sentence.
         self._margin = _LOST
 
     def feed(self, chunk: str, final: bool = False) -> list[Sentence]:
@@ -91,6 +91,8 @@ class Splitter:
                 sentences.append(Sentence(base + start, base + last, code, continues))
                 start, self._read = end, 0
         self._text, self.settled = text[start:], base + start
+        if (self._line is None or start == size) and not STOP.search(text, start):
+            self.room = MAX_SENTENCE - (size - start)
         return sentences
 
     def _open_line(self, text: str, start: int, limit: int) -> int:

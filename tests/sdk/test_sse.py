@@ -17,7 +17,7 @@ from safeguard.errors import LimitError, UnguardedError
 from safeguard_adapters.formats import Chat, Messages, Responses
 from safeguard_adapters.http import sse
 from safeguard_adapters.http.events import EventStream
-from safeguard_adapters.http.modes import converted
+from safeguard_adapters.modes import converted
 
 ENGINES = {mode: Guard(POLICY | {"stream": mode}).engine for mode in ("sentence", "buffered")}
 OBSERVER = Guard(POLICY | {"mode": "observe"}).engine

@@ -13,9 +13,9 @@ from safeguard.wire import Tokens
 from safeguard_adapters.formats import Chat, Completions, Messages, Responses
 from safeguard_adapters.formats.pattern import Pattern
 from safeguard_adapters.http.events import EventStream
-from safeguard_adapters.http.modes import converted
 from safeguard_adapters.litellm.generation import Generation
 from safeguard_adapters.litellm.objects import event_like
+from safeguard_adapters.modes import converted
 
 MODES = [{}, {}, {}, {"stream": "buffered"}, {"mode": "observe"}]
 GUARDS = [Guard(POLICY | mode) for mode in MODES]

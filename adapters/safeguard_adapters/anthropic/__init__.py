@@ -12,9 +12,9 @@ from safeguard_adapters.anthropic.routes import BATCH_RESULTS, ROUTES
 from safeguard_adapters.http import sse
 from safeguard_adapters.http.clients import Guarded, guarded_copy
 from safeguard_adapters.http.exchange import RAW, Exchange
-from safeguard_adapters.http.modes import aconverted, converted, settled
 from safeguard_adapters.http.responses import Response, with_json
 from safeguard_adapters.http.routes import Route, refusal
+from safeguard_adapters.modes import aconverted, converted, settled
 
 OLDEST = "0.64.0"
 

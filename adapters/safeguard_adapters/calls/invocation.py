@@ -14,7 +14,7 @@ from safeguard.types import Report
 from safeguard.wire import AsyncUpstream, Draft, Input, Outcome, Prompt, Request, Upstream, Usage
 from safeguard.wrapping import attach
 from safeguard_adapters.calls.streams import AsyncItems, Items, aclose, close, threaded
-from safeguard_adapters.http.modes import aconverted, converted
+from safeguard_adapters.modes import aconverted, converted, settled
 
 _UNSENT: Any = object()
 
@@ -54,7 +54,7 @@ class Invocation(ABC):
         """Go on with a call whose first attempt has been made."""
         try:
             with _timed(call):
-                self._first = await awaited(first)
+                self._first = await settled(first)
         except Exception as error:
             self._first = error
         if not self._streams():
@@ -87,14 +87,14 @@ class Invocation(ABC):
         return self.draft(self._result(prompt))
 
     async def _adraft(self, prompt: Prompt) -> Draft[Any]:
-        return self.draft(await awaited(self._result(prompt)))
+        return self.draft(await settled(self._result(prompt)))
 
     def _upstream(self, prompt: Prompt) -> Upstream[Any]:
         self.open(source := self._result(prompt))
         return Upstream(converted(source, self.read), partial(close, source))
 
     async def _aupstream(self, prompt: Prompt) -> AsyncUpstream[Any]:
-        self.open(source := await awaited(self._result(prompt)))
+        self.open(source := await settled(self._result(prompt)))
         items = source if isinstance(source, AsyncIterable) else threaded(source)
         return AsyncUpstream(aconverted(items, self.read), partial(aclose, source))
 
@@ -143,7 +143,3 @@ def _timed(call: Call | Request) -> Iterator[None]:
         yield
     finally:
         timings["generate"] = timings.get("generate", 0.0) + perf_counter() - started
-
-
-async def awaited(value: Any) -> Any:
-    return await value if inspect.isawaitable(value) else value

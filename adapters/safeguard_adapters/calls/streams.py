@@ -8,7 +8,7 @@ from typing import Any, Self
 from safeguard.loop.streams import AsyncStream, Stream
 from safeguard.types import Report
 from safeguard.wrapping import attach
-from safeguard_adapters.http.modes import settled
+from safeguard_adapters.modes import settled
 
 _END = object()
 

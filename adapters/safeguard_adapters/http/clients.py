@@ -9,7 +9,7 @@ from safeguard import wrapping
 from safeguard.errors import UnguardedError
 from safeguard.loop.engine import Engine
 from safeguard_adapters.http.exchange import Exchange
-from safeguard_adapters.http.modes import finish, settled
+from safeguard_adapters.modes import finish, settled
 
 # The names that the guard relies on in both SDKs.
 _INTERNALS = (

@@ -15,10 +15,10 @@ from safeguard.types import Report
 from safeguard.wire import Draft, Kind, Prompt, Request
 from safeguard_adapters.formats import Call, Json, Reply
 from safeguard_adapters.http.events import EventStream
-from safeguard_adapters.http.modes import aconverted, blocking, converted, settled, twin
 from safeguard_adapters.http.responses import Response, decode, stand_in, with_json, with_stream
 from safeguard_adapters.http.review import Reviewer
 from safeguard_adapters.http.routes import Route, Routes, Treatment, path_of, refusal
+from safeguard_adapters.modes import aconverted, blocking, converted, settled, twin
 
 # By this request header, the SDKs know to return a raw response in place of a parsed one.
 RAW = "X-Stainless-Raw-Response"

@@ -12,9 +12,9 @@ from safeguard.types import Action, Report
 from safeguard.wire import Draft, Kind, Outcome, Part, Request, add_usage
 from safeguard_adapters.formats.slots import Json, blanked, other_slots
 from safeguard_adapters.formats.stored import Finder, batch_line
-from safeguard_adapters.http.modes import twin
 from safeguard_adapters.http.responses import Response, decode, with_json
 from safeguard_adapters.http.sse import Lines
+from safeguard_adapters.modes import twin
 
 # These come before any model has run.
 _WITHOUT_MODEL = (401, 403, 404, 429)

@@ -15,14 +15,13 @@ import litellm
 from safeguard.errors import UnguardedError
 from safeguard.loop.engine import Engine
 from safeguard.wrapping import adapt
-from safeguard_adapters.calls import awaited
 from safeguard_adapters.formats import Completions, Json
-from safeguard_adapters.http.modes import finish
 from safeguard_adapters.http.routes import Route, Treatment, refusal
 from safeguard_adapters.litellm.errors import cleaning
 from safeguard_adapters.litellm.generation import Generation
 from safeguard_adapters.litellm.retrieval import check_retrievable, reviewed
 from safeguard_adapters.litellm.routes import route_of
+from safeguard_adapters.modes import finish, settled
 
 # An imitation of OpenAI's client, which calls the unguarded module.
 _CLIENT_CLASSES = ("LiteLLM", "Chat", "Completions", "AsyncCompletions")
@@ -124,7 +123,7 @@ def _guarding(
 
     async def retrieve(body: Json) -> Any:
         check_retrievable(function.__name__, body)
-        return await reviewed(await awaited(function(**body)), route, engine, is_async)
+        return await reviewed(await settled(function(**body)), route, engine, is_async)
 
     def start(arguments: tuple[Any, ...], options: Json) -> Any:
         if len(arguments) > len(names):

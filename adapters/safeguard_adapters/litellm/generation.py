@@ -9,14 +9,14 @@ import litellm
 
 from safeguard.loop.engine import Engine
 from safeguard.wire import Draft, Emit, Input, Kind, Outcome, Prompt, Tokens, Usage
-from safeguard_adapters.calls import AsyncItems, Invocation, Items, awaited
+from safeguard_adapters.calls import AsyncItems, Invocation, Items
 from safeguard_adapters.formats import Call, Json, Messages
 from safeguard_adapters.http import sse
-from safeguard_adapters.http.modes import blocking
 from safeguard_adapters.http.reader import Reader
 from safeguard_adapters.litellm import objects
 from safeguard_adapters.litellm.chunks import Chunks
 from safeguard_adapters.litellm.streams import GuardedStream
+from safeguard_adapters.modes import blocking, settled
 
 # The arguments that say how to reach the model and whom to bill, rather than what to ask it.
 _CONNECTION = re.compile(
@@ -101,7 +101,7 @@ class Generation(Invocation):
         body |= self.call.question(messages, **{"max_tokens": 256, "temperature": 0} | options)
         answers = []
         for _ in range(n):
-            reply = objects.decoded(await awaited(self.function(**body)))
+            reply = objects.decoded(await settled(self.function(**body)))
             parts = type(self.call)(body).draft(reply).parts
             answers.append("".join(part.text for part in parts if part.kind is Kind.PROSE))
         return answers

@@ -10,9 +10,9 @@ from safeguard.loop.engine import Engine
 from safeguard_adapters.formats import Responses
 from safeguard_adapters.http.clients import Guarded, guarded_copy
 from safeguard_adapters.http.exchange import Exchange
-from safeguard_adapters.http.modes import settled
 from safeguard_adapters.http.responses import Response, library_of
 from safeguard_adapters.http.routes import Route, refusal
+from safeguard_adapters.modes import settled
 from safeguard_adapters.openai.routes import ROUTES, WEBSOCKETS
 
 OLDEST = "1.100.0"

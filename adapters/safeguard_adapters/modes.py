@@ -25,7 +25,7 @@ def finish(coroutine: Coroutine[Any, Any, T]) -> T:
 
 async def settled(value: Any) -> Any:
     """The result of a call to something that may be sync or async."""
-    return await value if inspect.iscoroutine(value) else value
+    return await value if inspect.isawaitable(value) else value
 
 
 def twin(owner: object, method: str, is_async: bool) -> Callable[..., Coroutine[Any, Any, Any]]:
