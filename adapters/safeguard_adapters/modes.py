@@ -52,9 +52,10 @@ def converted(items: Iterable[Any], convert: Callable[[Any], Iterable[T]]) -> It
 async def aconverted(
     items: AsyncIterable[Any], convert: Callable[[Any], Any]
 ) -> AsyncIterator[Any]:
-    """The same, where `convert` may be async too."""
+    """The same, where `convert` gives a list or is async."""
     async for item in items:
-        for result in await settled(convert(item)):
+        results = convert(item)
+        for result in results if type(results) is list else await results:
             yield result
     for result in await settled(convert(None)):
         yield result

@@ -1,7 +1,7 @@
 """What the translators of all wire formats share: one call, and its whole replies."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +12,7 @@ from safeguard_adapters.formats.slots import Json, Key, Slot, text_slot, usage_o
 
 # What reading a value of the wrong shape raises.
 _MISSHAPEN = (AttributeError, LookupError, TypeError, ValueError, RecursionError)
+_TOKEN_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 
 
 def unreadable(why: str) -> UnguardedError:
@@ -106,15 +107,24 @@ class Call(ABC):
         if name and all(tool.get("name") != name for tool in declared):
             yield text_slot(owner, "name", (*key, "name", name), Kind.DATA, choice)
 
-    def question(self, messages: Sequence[Mapping[str, str]], **options: Any) -> Json:
-        """The body that puts a component's own question to this call's model.
+    async def complete(
+        self,
+        post: Callable[[Json], Awaitable[Json]],
+        messages: Sequence[Mapping[str, str]],
+        *,
+        n: int = 1,
+        **options: Any,
+    ) -> list[str]:
+        """Put a judge's or a rewriter's own question to this call's model, unguarded.
 
         Reasoning models reject most options, so only those that the caller used are sent.
         """
-        limits = ("max_tokens", "max_completion_tokens", "max_output_tokens")
-        options |= dict.fromkeys(limits, options["max_tokens"])
+        options = {"max_tokens": 256, "temperature": 0} | options
+        options |= dict.fromkeys(_TOKEN_LIMITS, options["max_tokens"])
         used = {name: value for name, value in options.items() if self.body.get(name) is not None}
-        return {"model": self.request.model, **used, **self._ask(messages)}
+        asking = type(self)({"model": self.request.model, **used, **self._ask(messages)})
+        drafts = [asking.draft(await post(asking.body)) for _ in range(n)]
+        return ["".join(p.text for p in draft.parts if p.kind is Kind.PROSE) for draft in drafts]
 
     @abstractmethod
     def slots(self, data: Json) -> Iterator[Slot]:

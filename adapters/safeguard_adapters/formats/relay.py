@@ -21,6 +21,13 @@ class Received:
 Step: TypeAlias = Output[Received]
 
 
+def sources(step: Step) -> list[Any]:
+    """The provider's own events that a step stands for."""
+    if isinstance(step, Tokens):
+        return step.sources
+    return [step.raw.source] if isinstance(step, Emit) else []
+
+
 class Relay(ABC):
     """One attempt's stream. Reading runs ahead of writing by whatever the guard holds back."""
 

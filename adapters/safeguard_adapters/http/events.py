@@ -5,9 +5,9 @@ import contextlib
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
-from safeguard.wire import AsyncUpstream, Emit, Input, Stop, Tokens, Upstream
+from safeguard.wire import AsyncUpstream, Input, Stop, Upstream
 from safeguard_adapters.formats import Call, Chat
-from safeguard_adapters.formats.relay import Received, Step
+from safeguard_adapters.formats.relay import Received, Step, sources
 from safeguard_adapters.http import sse
 from safeguard_adapters.http.reader import Reader
 from safeguard_adapters.http.responses import Response
@@ -37,18 +37,12 @@ class EventStream:
             return [self._reader.done] if self._reader.done else []
         steps = [step, *stream.take()]
         if self._observing:
-            return [source for step in steps for source in _sources(step)]
+            return [source for step in steps for source in sources(step)]
         if isinstance(last := steps[-1], Stop) and last.last and isinstance(self._call, Chat):
             self._reader.done = sse.DONE
         write, spent = self._call.write, stream.spent
         events = [event for step in steps for event in write(step, spent)]
         return [b"".join([e if type(e) is bytes else sse.encode(e) for e in events])]
-
-
-def _sources(step: Step) -> list[bytes]:
-    if isinstance(step, Tokens):
-        return step.sources
-    return [step.raw.source] if isinstance(step, Emit) else []
 
 
 def _events(chunks: Iterator[bytes], reader: Reader) -> Iterator[Input[Received]]:

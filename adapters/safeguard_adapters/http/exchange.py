@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Coroutine, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Mapping
 from functools import partial
 from types import SimpleNamespace
 from typing import Any, ClassVar
@@ -12,7 +12,7 @@ from safeguard import wrapping
 from safeguard.errors import UnguardedError
 from safeguard.loop.engine import Engine
 from safeguard.types import Report
-from safeguard.wire import Draft, Kind, Prompt, Request
+from safeguard.wire import Draft, Prompt, Request
 from safeguard_adapters.formats import Call, Json, Reply
 from safeguard_adapters.http.events import EventStream
 from safeguard_adapters.http.responses import Response, decode, stand_in, with_json, with_stream
@@ -140,17 +140,12 @@ class Exchange(ABC):
         data = await reviewer.page(content, route.replies)
         return response if data is None else with_json(response, data), reviewer.report
 
-    async def _complete(
-        self, kind: type[Call], body: Json, messages: Sequence[Any], *, n: int = 1, **options: Any
-    ) -> list[str]:
-        """The ChatModel that LLM judges and rewriters get: this call's model, unguarded."""
-        options = {"max_tokens": 256, "temperature": 0} | options
-        call, answers = kind(kind(body).question(messages, **options)), []
-        for _ in range(n):
-            response = await self.send(self._cast_to, self._options_for(call.body), False)
-            parts = call.draft(decode(await self._read(response))).parts
-            answers.append("".join(part.text for part in parts if part.kind is Kind.PROSE))
-        return answers
+    async def _complete(self, kind: type[Call], body: Json, *arguments: Any, **options: Any) -> Any:
+        return await kind(body).complete(self._post, *arguments, **options)
+
+    async def _post(self, body: Json) -> Json:
+        response = await self.send(self._cast_to, self._options_for(body), False)
+        return decode(await self._read(response))
 
     def _options_for(self, body: Json | None) -> Any:
         options = self.options.model_copy()

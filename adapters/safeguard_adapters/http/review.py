@@ -13,11 +13,10 @@ from safeguard.wire import Draft, Kind, Outcome, Part, Request, add_usage
 from safeguard_adapters.formats.slots import Json, blanked, other_slots
 from safeguard_adapters.formats.stored import Finder, batch_line
 from safeguard_adapters.http.responses import Response, decode, with_json
+from safeguard_adapters.http.routes import WITHOUT_MODEL
 from safeguard_adapters.http.sse import Lines
 from safeguard_adapters.modes import twin
 
-# These come before any model has run.
-_WITHOUT_MODEL = (401, 403, 404, 429)
 _BLANK = codecs.BOM_UTF8 + b" \t\r\n"
 _RESULT = re.compile(rb'"(response|result)"\s*:\s*{')
 
@@ -101,7 +100,7 @@ class Reviewer:
 
     async def error(self, response: Response) -> Response | None:
         """The error less its flagged text, if it has any: providers quote a failed generation."""
-        if self._observing or response.status_code in _WITHOUT_MODEL:
+        if self._observing or response.status_code in WITHOUT_MODEL:
             return None
         try:
             data = decode(response.content)

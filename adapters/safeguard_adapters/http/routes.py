@@ -9,6 +9,9 @@ from safeguard.errors import UnguardedError
 from safeguard_adapters.formats import Call
 from safeguard_adapters.formats.stored import Finder
 
+# Errors with these statuses come before any model has run, so they quote none.
+WITHOUT_MODEL = (401, 403, 404, 429)
+
 
 class Treatment(StrEnum):
     GENERATED = "generated"  # the whole guard: steered, judged, regenerated, repaired

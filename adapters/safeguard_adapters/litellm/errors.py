@@ -10,9 +10,8 @@ from safeguard.errors import SafeguardError
 from safeguard.loop.engine import Engine
 from safeguard.loop.steps import Flow
 from safeguard_adapters.formats.slots import text_in
+from safeguard_adapters.http.routes import WITHOUT_MODEL
 
-# These come before any model has run.
-_WITHOUT_MODEL = (401, 403, 404, 429)
 _QUOTING = ("message", "body", "raw_response")
 
 
@@ -24,7 +23,7 @@ def cleaning(engine: Engine, error: Exception) -> Flow[None]:
     for link in chain:
         if getattr(link, "generated_content", None):
             link.generated_content = ""
-    if getattr(error, "status_code", None) in (None, *_WITHOUT_MODEL):
+    if getattr(error, "status_code", None) in (None, *WITHOUT_MODEL):
         return
     quoted = [text_in(getattr(link, name, None)) for link in chain for name in _QUOTING]
     with suppress(SafeguardError):  # The provider's error matters more than a judge's would.

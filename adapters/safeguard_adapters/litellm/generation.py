@@ -1,16 +1,17 @@
 """One of LiteLLM's generating calls, in any of the four wire formats."""
 
 import re
-from collections.abc import AsyncIterable, Callable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterable, Callable, Iterator
 from types import SimpleNamespace
 from typing import Any
 
 import litellm
 
 from safeguard.loop.engine import Engine
-from safeguard.wire import Draft, Emit, Input, Kind, Outcome, Prompt, Tokens, Usage
+from safeguard.wire import Draft, Input, Outcome, Prompt, Usage
 from safeguard_adapters.calls import AsyncItems, Invocation, Items
 from safeguard_adapters.formats import Call, Json, Messages
+from safeguard_adapters.formats.relay import sources
 from safeguard_adapters.http import sse
 from safeguard_adapters.http.reader import Reader
 from safeguard_adapters.litellm import objects
@@ -80,28 +81,20 @@ class Generation(Invocation):
         return self._chunks.read(item)
 
     def write(self, step: Any, spent: Usage) -> list[Any]:
-        source = step.raw.source if isinstance(step, Emit) else None
-        source = step.sources[-1] if isinstance(step, Tokens) else source
         events = self.call.write(step, spent)
-        return [self._event(e, source) if isinstance(e, dict) else e for e in events]
+        return [self._event(e, step) if isinstance(e, dict) else e for e in events]
 
-    def _event(self, data: Json, source: Any) -> Any:
+    def _event(self, data: Json, step: Any) -> Any:
         if isinstance(self.call, Messages):
             return sse.encode(data) if self._framed else data
-        return objects.event_like(source, data, self.call)
+        return objects.event_like(next(iter(sources(step)), None), data, self.call)
 
     def present(self, items: Items | AsyncItems) -> Any:
         return GuardedStream(items, self._source, self.engine)
 
-    async def _complete(
-        self, messages: Sequence[Mapping[str, str]], *, n: int = 1, **options: Any
-    ) -> list[str]:
-        """The ChatModel that LLM judges and rewriters get: this call's model, unguarded."""
-        body = {key: value for key, value in self.call.body.items() if _CONNECTION.fullmatch(key)}
-        body |= self.call.question(messages, **{"max_tokens": 256, "temperature": 0} | options)
-        answers = []
-        for _ in range(n):
-            reply = objects.decoded(await settled(self.function(**body)))
-            parts = type(self.call)(body).draft(reply).parts
-            answers.append("".join(part.text for part in parts if part.kind is Kind.PROSE))
-        return answers
+    async def _complete(self, *arguments: Any, **options: Any) -> list[str]:
+        return await self.call.complete(self._post, *arguments, **options)
+
+    async def _post(self, body: Json) -> Json:
+        reach = {key: value for key, value in self.call.body.items() if _CONNECTION.fullmatch(key)}
+        return objects.decoded(await settled(self.function(**reach | body)))
