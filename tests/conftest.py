@@ -30,7 +30,7 @@ def unconfigured_structlog():
 
 
 def pytest_runtest_teardown(item, nextitem):
-    """Free the models between folders. Kept together, they take about 7 GB."""
+    """Free the models between folders, so that their gigabytes do not add up."""
     if nextitem and nextitem.path.parent != item.path.parent:
         loading._loaded.clear()
         gc.collect()
