@@ -48,7 +48,7 @@ class HoldBack:
             return False
         if (lane := self._speaker) and lane.split():
             self._due[lane] = None
-        if lane and self._tokens:
+        if lane and self._tokens and not self._whole:
             self._tokens.room = lane.room
         queued, self._queued, self._burst = self._queued, False, 0
         if self._due:

@@ -47,7 +47,7 @@ class Lane:
     @property
     def room(self) -> int:
         """So many more characters can complete nothing, unless one of them may end a sentence."""
-        return 0 if self.whole or self.dropped else self._splitter.room
+        return 0 if self.dropped else MAX_SENTENCE if self.whole else self._splitter.room
 
     def add(self, text: str) -> None:
         self.size += self._text.write(text)

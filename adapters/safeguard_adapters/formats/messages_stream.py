@@ -39,7 +39,9 @@ class MessagesRelay(Relay):
     def read(self, data: Json, source: Any) -> list[Event[Received]]:
         event = self.event(data, list(self._slots(data)), source, choice=0, usage=self._usage(data))
         if not self._cautious:
-            self._thoughts += [part.text for part in event.deltas if part.signed]
+            if signed := [part.text for part in event.deltas if part.signed]:
+                self._thoughts += signed
+                event.raw.kept = self._thoughts
             if self._thoughts and (data.get("content_block") or {}).get("type") == "tool_use":
                 text, self._thoughts = "".join(self._thoughts), []
                 thought = Part("thoughts", text, Kind.REASONING, signed=True, needed=True)

@@ -11,9 +11,10 @@ from safeguard_adapters.formats.slots import Json, Slot
 class Pattern:
     """An event that only added to a text. One that equals it but for that text means the same."""
 
-    def __init__(self, data: Json, slot: Slot, decode: Callable[[Any], Json]) -> None:
-        self.data, self.part, self.field = data, slot.part, slot.field
-        self.path = _path(data, slot.owner) or []  # the keys that lead to the text's object
+    def __init__(self, like: Received, decode: Callable[[Any], Json]) -> None:
+        [slot] = like.slots
+        self.data, self.kept, self.part, self.field = like.data, like.kept, slot.part, slot.field
+        self.path = _path(like.data, slot.owner) or []  # the keys that lead to the text's object
         self._decode = decode
 
     @classmethod
@@ -24,12 +25,11 @@ class Pattern:
         if len(events) != 1 or len((event := events[0]).raw.slots) != 1:
             return None
         [slot] = event.raw.slots
-        # A relay keeps signed reasoning, so it has to see all of it.
-        if not (slot.adds and slot.part.text) or slot.erase or slot.part.signed:
+        if not (slot.adds and slot.part.text) or slot.erase:
             return None
         if event.repeats or event.ends or event.usage or event.unchecked or event.more:
             return None
-        return cls(event.raw.data, slot, decode)
+        return cls(event.raw, decode)
 
     def expand(self, text: str, source: Any) -> Received:
         """What the translator would have made of a token. It may have added keys at the top."""
@@ -37,7 +37,7 @@ class Pattern:
         for step in self.path:
             owner = owner[step]
         owner[self.field], like = text, self.part
-        part = Part(like.key, text, like.kind, like.choice, like.name)
+        part = Part(like.key, text, like.kind, like.choice, like.name, like.signed, like.needed)
         return Received(data, (Slot(part, owner, self.field, adds=True),), source)
 
 

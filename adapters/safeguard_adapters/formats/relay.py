@@ -16,6 +16,8 @@ class Received:
     data: Json
     slots: Sequence[Slot]
     source: Any
+    # Set when the relay needs the text of the tokens that follow, which it does not get to read.
+    kept: list[str] | None = None
 
 
 Step: TypeAlias = Output[Received]

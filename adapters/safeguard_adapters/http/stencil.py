@@ -24,7 +24,8 @@ class Stencil:
 
     def __init__(self, pattern: Pattern, frame: bytes) -> None:
         self.tokens: Tokens[Received] = Tokens(pattern.expand)
-        self._text, self._frame = pattern.part.text, frame
+        self._kept: list[str] | None = None
+        self._pattern, self._text, self._frame = pattern, pattern.part.text, frame
         holes = {name: value for name, value in _VARYING.items() if name in pattern.data}
         holes[pattern.field] = _TEXT
         cuts = list(_finder(tuple(holes)).finditer(frame))
@@ -40,6 +41,7 @@ class Stencil:
             return False
         self._match, self._groups = _matcher(tuple(map(len, self._fixed)), self._holes)
         self.read(self._frame, 0)
+        self._kept = self._pattern.kept
         return self.tokens.take().texts == [self._text]
 
     def read(self, chunk: bytes, at: int) -> int:
@@ -53,6 +55,8 @@ class Stencil:
         except ValueError:  # Half a surrogate pair, say. The translator decides what it means.
             return at
         self.tokens.add(text, found[0])
+        if self._kept is not None:
+            self._kept.append(text)
         return found.end()
 
 

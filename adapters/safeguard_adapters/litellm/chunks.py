@@ -26,7 +26,7 @@ class Chunks:
                 tokens.add(text, chunk)
                 return [tokens] if tokens.room <= 0 else []
         events, self._tokens = self._call.read(decoded(chunk), chunk), None
-        if pattern := Pattern.of(events, decoded):
+        if (pattern := Pattern.of(events, decoded)) and pattern.kept is None:
             self._path = [*pattern.path, pattern.field]
             text, rest = _parted(chunk, self._path)
             values = (value for fields in rest for value in fields.values())
