@@ -81,8 +81,6 @@ def adapt(client: T, engine: object) -> T:
         names = [client.__name__]
     else:
         names = [base.__module__.partition(".")[0] for base in type(client).__mro__]
-    if type(client).__module__ == "safeguard.testing":  # It is a function, not a local model.
-        names = []
     for name in [*names, "callable"] if callable(client) else names:
         if name in _adapters():
             guarded: T = _adapters()[name].load()(client, engine)
