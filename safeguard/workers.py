@@ -4,7 +4,7 @@ import threading
 import weakref
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextvars import copy_context
+from contextvars import ContextVar, copy_context
 from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any, Protocol, TypeVar
@@ -27,6 +27,19 @@ def fork_safe(owner: _Resettable) -> None:
     """Call `owner.reset()`, which makes its locks and queues, now and in each forked child."""
     owner.reset()
     _owners.add(owner)
+
+
+class NeedsThread(BaseException):
+    """Not an `Exception`, which would count as the judge's failure."""
+
+
+on_event_loop: ContextVar[bool] = ContextVar("safeguard_on_event_loop", default=False)
+
+
+def leave_event_loop() -> None:
+    """For an `inline` judge, before slow work: on an event loop, it is asked again on a thread."""
+    if on_event_loop.get():
+        raise NeedsThread
 
 
 class Workers:

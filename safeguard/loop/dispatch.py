@@ -15,12 +15,15 @@ from weakref import WeakKeyDictionary
 from safeguard.errors import LimitError
 from safeguard.loop.kit import Kit
 from safeguard.loop.steps import BULKY, Judge, Rewrite, Step
-from safeguard.workers import Workers, fork_safe
+from safeguard.text.sentences import STOP
+from safeguard.workers import NeedsThread, Workers, fork_safe, on_event_loop
 
 _WAITING_THREADS = 256
-# A thread costs more than an inline judge takes for a sentence. So the event loop judges up to
-# so many characters itself, until that has taken so many seconds of one of its turns.
-_SHORT, _SECONDS_A_TURN = 400, 0.002
+# A thread costs more than an inline judge takes for a sentence. So the event loop judges short
+# texts itself, until that has taken so many seconds of one of its turns.
+_SECONDS_A_TURN = 0.002
+_SHORT = 360  # bytes, since an emoji or an ideograph is as much to read as a word
+_A_STOP = 40  # more for each mark that may end a sentence, since each is read by itself
 _spent: WeakKeyDictionary[asyncio.AbstractEventLoop, float] = WeakKeyDictionary()
 
 _Job = tuple[Judge | Rewrite, asyncio.Future[Any]]
@@ -29,6 +32,13 @@ _Result = tuple[asyncio.Future[Any], Sequence[Any] | BaseException]
 
 def _size(step: Judge | Rewrite) -> int:
     return sum(map(len, step.texts))
+
+
+def _is_short(step: Judge) -> bool:
+    if _size(step) > _SHORT:
+        return False
+    text = "\n".join(step.texts)
+    return len(text.encode(errors="replace")) + _A_STOP * len(STOP.findall(text)) <= _SHORT
 
 
 def _batched(components: Iterable[object]) -> bool:
@@ -56,15 +66,9 @@ class Dispatcher:
         self._jobs: deque[_Job] = deque()
 
     async def run(self, step: Step, work: Callable[[], Any]) -> Any:
-        if isinstance(step, Judge) and self._kit.panel.quick and _size(step) <= _SHORT:
-            loop, started = asyncio.get_running_loop(), perf_counter()
-            if (spent := _spent.get(loop, 0.0)) < _SECONDS_A_TURN:
-                if not spent:
-                    loop.call_soon(_spent.pop, loop, None)
-                try:
-                    return work()
-                finally:
-                    _spent[loop] = spent + perf_counter() - started
+        if isinstance(step, Judge) and self._kit.panel.quick and _is_short(step):
+            with contextlib.suppress(NeedsThread):
+                return _on_loop(work)
         if not self._slots.acquire(blocking=False):
             raise LimitError(f"more than limits.queue ({self._limit:,}) calls are waiting")
         try:
@@ -111,6 +115,20 @@ class Dispatcher:
         for job in jobs:  # One call's text must not fail the others.
             self._waiting.submit(self._run, [job])
         return None
+
+
+def _on_loop(work: Callable[[], Any]) -> Any:
+    loop, started = asyncio.get_running_loop(), perf_counter()
+    if (spent := _spent.get(loop, 0.0)) >= _SECONDS_A_TURN:
+        raise NeedsThread
+    if not spent:
+        loop.call_soon(_spent.pop, loop, None)
+    token = on_event_loop.set(True)
+    try:
+        return work()
+    finally:
+        on_event_loop.reset(token)
+        _spent[loop] = spent + perf_counter() - started
 
 
 def _hand_over(results: Iterable[_Result]) -> None:

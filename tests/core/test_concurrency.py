@@ -10,6 +10,7 @@ import safeguard.loop.repair
 from safeguard import LimitError
 from safeguard.testing import ScriptedJudge
 from safeguard.wire import Event, Part
+from safeguard.workers import leave_event_loop
 
 TEXTS = [f"Reply {n}. " + ["Fine.", "The damn cable.", "You idiot."][n % 3] for n in range(50)]
 
@@ -110,6 +111,8 @@ class Inline(ScriptedJudge):
         self.threads = []
 
     def assess(self, texts):
+        if "Slow." in texts:
+            leave_event_loop()
         self.threads += [threading.current_thread()] * len(texts)
         time.sleep(0.001)
         return super().assess(texts)
@@ -117,12 +120,12 @@ class Inline(ScriptedJudge):
 
 async def test_the_event_loop_judges_only_short_texts_and_few_in_one_turn():
     used, here = guard(judges=[judge := Inline()]).warm_up(), threading.current_thread()
-    await used.acheck("Fine. " * 100)
-    await used.acheck("Fine.")
-    assert [thread is here for thread in judge.threads] == [False, True]
+    for text in "fine " * 100, "So. " * 20, "🙂" * 100, "Slow.", "Fine.":
+        assert not (await used.acheck(text)).flagged
+    assert [thread is here for thread in judge.threads] == [False] * 4 + [True]
     await asyncio.sleep(0)
     assert await asyncio.gather(*map(used.acheck, TEXTS)) == guard().check_many(TEXTS)
-    assert 1 <= judge.threads[2:].count(here) <= 2
+    assert 1 <= judge.threads[5:].count(here) <= 2
 
 
 async def test_sync_calls_work_inside_a_running_loop():
