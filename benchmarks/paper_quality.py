@@ -14,7 +14,6 @@ from safeguard import Policy
 from safeguard.datafile import read_rows
 from safeguard.detox.paper.words import WORD
 from safeguard.evaluation.cache import Cache
-from safeguard.evaluation.estimates import sampled
 from safeguard.evaluation.html import render
 from safeguard.evaluation.pipelines import compare_pipelines
 from safeguard.evaluation.scorer import Scorer
@@ -46,35 +45,23 @@ def markdown(headings, rows):
     return "\n".join(f"| {' | '.join(row)} |" for row in [headings, ["---"] * len(headings), *rows])
 
 
-def merged(reports, index):
-    """One of the reports' tables. Each row comes from the largest report that has it."""
-    found = [(len(r["rows"]), table) for r in reports for table in tables(r)[index : index + 1]]
-    rows = {name.text: (count, cells) for count, table in found for name, *cells in table.rows}
-    return found[0][1].headings[1:], rows
-
-
-def table(reports, index, intervals=(), leave_out=()):
-    headings, rows = merged(reports, index)
-    kept = [heading for heading in headings if heading not in leave_out]
+def table(report, index, intervals=(), leave_out=()):
+    found = tables(report)[index]
 
     def shown(heading, cell):
         return f"{cell.text} ({cell.interval})" if heading in intervals else cell.text
 
     lines = [
-        [
-            name,
-            str(count),
-            *(shown(h, c) for h, c in zip(headings, cells, strict=True) if h in kept),
-        ]
-        for name, (count, cells) in rows.items()
+        [shown(h, cell) for h, cell in zip(found.headings, row, strict=True) if h not in leave_out]
+        for row in found.rows
     ]
-    return ["Pipeline", "Rows", *kept], lines
+    return [heading for heading in found.headings if heading not in leave_out], lines
 
 
-def beside_the_paper(reports):
-    headings, lines = table(reports, 0)
+def beside_the_paper(report):
+    headings, lines = table(report, 0)
     for line in lines:
-        columns = (i for i, heading in enumerate(headings) if i > 1 and heading != "Median")
+        columns = (i for i, heading in enumerate(headings) if i and heading != "Median")
         for i, theirs in zip(columns, PUBLISHED.get(line[0], "").split(), strict=False):
             line[i] += f" / *{theirs}*"
     return headings, lines
@@ -107,32 +94,22 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file")
     parser.add_argument("--fluency", required=True, help="from `safeguard train fluency`")
-    parser.add_argument("--sample", type=int, help="use this many rows, chosen with seed 0")
-    parser.add_argument("--whole", nargs="+", default=[], help="pipelines that still use all rows")
     parser.add_argument("--out", type=Path, default=Path("safeguard-eval"))
     parser.add_argument("--write", action="store_true")
     options = parser.parse_args()
     examples = [(row.text, row.references) for row in read_rows(options.file)]
-    names = [*PAPER_PIPELINES, "fast"]
-    runs = [(sampled(examples, options.sample or len(examples), 0), names)]
-    if options.whole:
-        runs.append((examples, options.whole))
+    policies = {name: policy(name) for name in (*PAPER_PIPELINES, "fast")}
     options.out.mkdir(parents=True, exist_ok=True)
     with closing(Cache(options.out / "cache.db", progress=True)) as cache:
         scorer = Scorer(options.fluency, cache=cache)
-        reports = [
-            compare_pipelines(rows, {name: policy(name) for name in chosen}, scorer, Policy.load())
-            for rows, chosen in runs
-        ]
-        masks = mask_agreement([text for text, _ in runs[0][0]], cache)
-    for report in reports:
-        page = options.out / f"pipelines-{len(report['rows'])}.html"
-        page.write_text(render(report), encoding="utf-8")
+        report = compare_pipelines(examples, policies, scorer, Policy.load())
+        masks = mask_agreement([text for text, _ in examples], cache)
+    (options.out / "pipelines.html").write_text(render(report), encoding="utf-8")
     blocks = {
-        "paper": beside_the_paper(reports),
-        "joint": table(reports, 1, intervals=["Joint"], leave_out=["ms"]),
-        "failures": table(reports, 2),
-        "parts": table(reports, 3, intervals=["Toxicity", "Judge"]),
+        "paper": beside_the_paper(report),
+        "joint": table(report, 1, intervals=["Joint"], leave_out=["ms"]),
+        "failures": table(report, 2),
+        "parts": table(report, 3, intervals=["Toxicity", "Judge"]),
         "masks": masks,
     }
     for name, block in blocks.items():
