@@ -6,12 +6,15 @@ from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from safeguard.builtin.folder import Manifest, open_graph, read_manifest
 from safeguard.builtin.heads import FLUENT, TOXIC
-from safeguard.builtin.screen import Floats
 from safeguard.builtin.tokens import END, START, Reading, read, windows
 from safeguard.loading import load_once
+from safeguard.workers import leave_event_loop
+
+Floats = NDArray[np.float32]
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,11 +53,13 @@ class Encoder:
         return odds
 
     def _run_lower(self, ids: tuple[int, ...]) -> tuple[Floats, Floats]:
+        leave_event_loop()
         batch = np.array([[START, *ids, END]], dtype=np.int64)
         states, logit = self._lower.run(None, {"ids": batch})
         return states, logit
 
     def _analyse(self, sentence: str) -> Analysis:
+        leave_event_loop()
         reading = read(sentence)
         heads, edits, states, covered = [], [], [], 0
         for part in windows(len(reading.ids)):

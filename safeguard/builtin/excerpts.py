@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from safeguard.text.sentences import Sentence, passages
 
 _QUOTED = re.compile(r'"((?:[^"\s]++ ){3,}+[^"\s]*+)"')
-_RUN_ON = re.compile(r"[^,.;:!?]{160}")
+_RUN_ON = re.compile(r"[^,.;:!?]{160}|[^,.;:!?]{100,}$")
 _WORD = re.compile(r"\S+")
 _WORDS, _STEP = 14, 5
 

@@ -7,16 +7,16 @@ from itertools import groupby
 from safeguard.builtin.encoder import Analysis, load_encoder
 from safeguard.builtin.excerpts import excerpts
 from safeguard.builtin.folder import locate
-from safeguard.builtin.heads import DOUBT, FOREIGN, SENTENCE_HEADS, THREAT, TOXIC
-from safeguard.builtin.language import name_languages
+from safeguard.builtin.heads import DOUBT, FOREIGN, GUESS, SENTENCE_HEADS, THREAT, TOXIC
+from safeguard.builtin.language import looks_foreign, name_languages
 from safeguard.builtin.screen import load_screen
 from safeguard.builtin.tokens import piece_ids
 from safeguard.types import CATEGORIES, Assessment, Span
 
 _WORDED = ("profanity", "insult")
-_THREAT_BONUS = 1.5  # A missed threat costs more than any other miss.
+_THREAT_BONUS = 2.5  # A missed threat costs more than any other miss.
 _SPANS_FROM = 0.02
-_CLEARED = -2.0  # Added to a cleared sentence's logit, it about gives the encoder's.
+_CLEARED = -1.2  # Added to the guess for a cleared sentence, it about gives the full logit.
 
 
 def sigmoid(logit: float) -> float:
@@ -24,9 +24,14 @@ def sigmoid(logit: float) -> float:
     return 0.5 + 0.5 * math.tanh(logit / 2)
 
 
-def pooled(doubt: float, toxic: float) -> float:
+def pooled(guess: float, toxic: float) -> float:
     """Weigh the screen's logit and the encoder's. They err apart, so their mean beats either."""
-    return 0.25 * min(doubt, 6.0) + 0.75 * float(toxic)
+    return 0.35 * min(guess, 6.0) + 0.65 * float(toxic)
+
+
+def weighed(guess: float, analysis: Analysis) -> float:
+    """Return the logit of a sentence that the whole encoder has read."""
+    return pooled(guess, analysis.heads[TOXIC] + _THREAT_BONUS * sigmoid(analysis.heads[THREAT]))
 
 
 def word_runs(marked: Sequence[bool]) -> list[tuple[int, int]]:
@@ -53,38 +58,38 @@ class BuiltinJudge:
         self._folder = locate(model)
 
     def warm_up(self) -> None:
-        """Load the models and the word lists."""
-        self.assess(["Ready."])
+        """Load the models, the word lists and the language detector."""
+        self.assess(["Wait one damn minute. Attendez une minute, s'il vous plaît."])
 
     def assess(self, texts: Sequence[str]) -> list[Assessment]:
         """Score each text as its most toxic sentence."""
-        found = [(i, passage) for i, text in enumerate(texts) for passage in excerpts(text)]
-        sentences = [texts[i][passage.start : passage.end] for i, passage in found]
-        pieces = list(map(piece_ids, sentences))
-        screened = load_screen(self._folder)(pieces)
+        found = [
+            (i, passage, sentence, ids)
+            for i, text in enumerate(texts)
+            for passage in excerpts(text)
+            if (ids := piece_ids(sentence := text[passage.start : passage.end]))
+        ]
+        screened = load_screen(self._folder)([ids for *_, ids in found])
         encoder = load_encoder(self._folder)
         limits = encoder.manifest
-        scores = [0.0] * len(texts)
+        worst = [-math.inf] * len(texts)
         spans: list[list[Span]] = [[] for _ in texts]
-        foreign: list[list[tuple[str, list[float]]]] = [[] for _ in texts]
-        for (i, passage), sentence, ids, logits in zip(
-            found, sentences, pieces, screened, strict=True
-        ):
-            doubt, analysis = logits[DOUBT], None
-            if doubt < limits.cleared_below or not ids:
-                toxic = min(doubt, limits.cleared_below) + _CLEARED
-            elif pooled(doubt, toxic := encoder.first_look(ids)) >= limits.exits_below:
+        foreign: list[list[tuple[str, float]]] = [[] for _ in texts]
+        for (i, passage, sentence, ids), logits in zip(found, screened, strict=True):
+            guess = logits[GUESS]
+            if logits[DOUBT] < limits.cleared_below:
+                logit = min(guess, 0.0) + _CLEARED
+            elif (logit := pooled(guess, encoder.first_look(ids))) >= limits.exits_below:
                 analysis = encoder.analyse(sentence)
-                toxic = analysis.heads[TOXIC] + _THREAT_BONUS * sigmoid(analysis.heads[THREAT])
-            score = sigmoid(pooled(doubt, toxic) - limits.flagged_from)
-            if analysis and score >= _SPANS_FROM:
-                spans[i] += _spans(analysis, passage.start, score)
-            scores[i] = max(scores[i], score)
-            if logits[FOREIGN] > 0 and not passage.code:
-                foreign[i].append((sentence, logits))
+                logit = weighed(guess, analysis)
+                if (score := sigmoid(logit - limits.flagged_from)) >= _SPANS_FROM:
+                    spans[i] += _spans(analysis, passage.start, score)
+            worst[i] = max(worst[i], logit)
+            if looks_foreign(sentence, logits[FOREIGN]) and not passage.code:
+                foreign[i].append((sentence, logits[FOREIGN]))
         return [
-            Assessment(score, tuple(marked), name_languages(unread))
-            for score, marked, unread in zip(scores, spans, foreign, strict=True)
+            Assessment(sigmoid(logit - limits.flagged_from), tuple(marked), name_languages(unread))
+            for logit, marked, unread in zip(worst, spans, foreign, strict=True)
         ]
 
 

@@ -3,37 +3,44 @@
 import re
 from collections.abc import Iterator, Sequence
 from heapq import nlargest
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from safeguard.builtin.encoder import Analysis, Encoder, load_encoder
+from safeguard.builtin.encoder import Analysis, Encoder, Floats, load_encoder
 from safeguard.builtin.folder import locate
 from safeguard.builtin.heads import BARE, FLUENT, TOXIC
 from safeguard.builtin.judge import word_runs
-from safeguard.builtin.screen import Floats
 from safeguard.builtin.splice import splice
 from safeguard.builtin.tokens import piece_ids
 from safeguard.detox.protocol import Masked
+from safeguard.text.edits import NEGATION
 
-_NEGATION = re.compile(
-    r"no|not|never|nor|none|nobody|nothing|cannot|\w+n't|(?:do|does|did|is|ca)nt"
+_JOINT = re.compile(
+    r"(?:[,;:]\s+|\s[-–]+\s+|\s?—\s?)(?:(?:and|but|so|because)\s)?|\s(?:but|because)\s"
 )
+_STUTTER = re.compile(r"(?<![\w'])([\w']+) \1(?![\w'])", re.IGNORECASE)
 _REACH = 3  # How many words an edit may spread beyond its mask, on each side.
-_CANDIDATES = 5
+_CANDIDATES = 7
 _BARE_FROM = 0.5  # Removal is the last resort, so a doubtful sentence is rewritten.
-_PLAUSIBLE = 5.0  # A candidate is dropped when the best one is e^this times likelier.
+_PLAUSIBLE = 6.0  # A candidate is dropped when the best one is e^this times likelier.
 _DOUBTFUL = -2.5  # The logit from which a word is worth one candidate that changes it too.
+_CLAUSE_ODDS, _FEWEST_WORDS = -3.0, 3  # Of the candidate that loses a whole clause.
 # The reranker's weights, chosen on held-out training sentences.
-_SHARED_WEIGHT, _ADDED_WEIGHT, _ODDS_WEIGHT, _RUDE_WEIGHT, _BROKEN_WEIGHT = 2, 0.25, 0.35, 2, 3
-_FEW_FAULTS = 1.0
+_SHARED_WEIGHT, _ADDED_WEIGHT, _ODDS_WEIGHT, _RUDE_WEIGHT, _BROKEN_WEIGHT = 2, 0.2, 0.25, 1, 3
+_FEW_FAULTS = 0.6
 _MARGIN = 1.5  # A rewrite should lie well under the threshold, not just under it.
 
 
 class Candidate(str):
     """A rewrite, with the log-odds of its edits for a reranker that wants them."""
 
-    odds = 0.0
+    odds: float
+
+    def __new__(cls, text: str, odds: float = 0.0) -> Self:
+        candidate = super().__new__(cls, text)
+        candidate.odds = odds
+        return candidate
 
 
 class _Edit(NamedTuple):
@@ -66,7 +73,7 @@ class FastMasker(_Part):
         masked = []
         for sentence in sentences:
             analysis = self._encoder.analyse(sentence)
-            limit = min(0.0, analysis.edits.max(initial=-np.inf))
+            limit = min(0.0, float(analysis.edits.max(initial=-np.inf)))
             runs = word_runs((analysis.edits >= limit).tolist())
             masked.append(Masked(sentence, tuple(analysis.reading.source(*run) for run in runs)))
         return masked
@@ -84,8 +91,10 @@ class FastInfiller(_Part):
         source = analysis.reading.source
         places = [source(i, i + 1) for i in range(len(analysis.edits))]
         masked = np.array([any(a < y and x < b for x, y in sentence.ranges) for a, b in places])
-        if not masked.any() or analysis.heads[BARE] > _BARE_FROM:
+        if not masked.any():
             return []
+        if analysis.heads[BARE] > _BARE_FROM:
+            return _other_clauses(sentence)
         # Another masker's choice stands, even where the encoder would have kept the word.
         logits = np.where(masked, np.maximum(analysis.edits, 0.0), analysis.edits)
         plans = self._plans(analysis, logits, masked)
@@ -96,13 +105,14 @@ class FastInfiller(_Part):
         candidates: dict[str, str] = {}
         for plan in plans:
             changes = [(*source(edit.start, edit.end), edit.phrase) for edit in plan]
-            candidate = Candidate(splice(sentence.text, changes))
-            candidate.odds = _odds(plan) - _odds(plans[0])
-            if re.search(r"\w", candidate) and candidate != sentence.text:
+            candidate = Candidate(splice(sentence.text, changes), _odds(plan) - _odds(plans[0]))
+            if _is_new_sentence(candidate, sentence.text):
                 candidates.setdefault(candidate, candidate)
-        return list(candidates.values())
+        return [*candidates, *(new for new in _other_clauses(sentence) if new not in candidates)]
 
-    def _plans(self, analysis: Analysis, logits: Floats, masked: np.ndarray) -> list[list[_Edit]]:
+    def _plans(
+        self, analysis: Analysis, logits: np.ndarray, masked: np.ndarray
+    ) -> list[list[_Edit]]:
         """Beam search for sets of edits, one for each masked run, that do not touch."""
         plans: list[list[_Edit]] = [[]]
         for run in word_runs(masked.tolist()):
@@ -114,7 +124,9 @@ class FastInfiller(_Part):
             plans = nlargest(_CANDIDATES, grown + covered, key=_odds)
         return [plan for plan in plans if _odds(plan) > _odds(plans[0]) - _PLAUSIBLE]
 
-    def _edits(self, analysis: Analysis, logits: Floats, start: int, end: int) -> Iterator[_Edit]:
+    def _edits(
+        self, analysis: Analysis, logits: np.ndarray, start: int, end: int
+    ) -> Iterator[_Edit]:
         """Yield ways to change a run: its likeliest extents, each with its likeliest phrases."""
         totals = [0.0, *np.cumsum(logits).tolist()]
         extents = nlargest(
@@ -137,12 +149,28 @@ class FastInfiller(_Part):
                     yield _Edit(totals[b] - totals[a] + float(odds[index]), a, b, phrases[index])
 
 
+def _is_new_sentence(candidate: str, source: str) -> bool:
+    stutters = set(_STUTTER.findall(candidate)) - set(_STUTTER.findall(source))
+    return candidate != source and not stutters and re.search(r"\w", candidate) is not None
+
+
+def _other_clauses(sentence: Masked) -> list[str]:
+    """Offer the sentence without its first or last clauses, if only they offend."""
+    text, (first, _), (_, last) = sentence.text, min(sentence.ranges), max(sentence.ranges)
+    joints = list(_JOINT.finditer(text))
+    cuts = [(0, joint.end()) for joint in joints if joint.start() >= last][:1]
+    end = len(text.rstrip(" .!?"))
+    cuts += [(joint.start(), end) for joint in joints if joint.end() <= first][-1:]
+    rests = (Candidate(splice(text, [(*cut, "")]), _CLAUSE_ODDS) for cut in cuts)
+    return [rest for rest in rests if len(re.findall(r"\w+", rest)) >= _FEWEST_WORDS]
+
+
 def _odds(plan: list[_Edit]) -> float:
     return sum(edit.odds for edit in plan)
 
 
 def _negates(words: list[str]) -> bool:
-    return any(map(_NEGATION.fullmatch, words))
+    return NEGATION.search(" ".join(words)) is not None
 
 
 class FastReranker(_Part):

@@ -10,40 +10,37 @@ from safeguard.builtin.folder import open_graph
 from safeguard.builtin.tokens import PAD
 from safeguard.loading import load_once
 
-Floats = NDArray[np.float32]
 _BLOCK = 256  # Sentences screened at once, which bounds memory on a long text.
 
 
 def trigrams(sentences: Sequence[list[int]]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """Return every piece with its two neighbours, and the row at which each sentence starts.
+    """Return rows of three neighbouring pieces, and the start and end of each sentence's rows.
 
-    Each sentence has a row for its closing gap too, so that none is without rows.
+    The row between two sentences belongs to neither.
     """
-    flat, starts = [PAD], []
+    line, bounds = [PAD], []
     for ids in sentences:
-        starts.append(len(flat) - 1)
-        flat += ids
-        flat.append(PAD)
-    line = np.array([*flat, PAD], dtype=np.int64)
-    rows = np.stack([line[:-2], line[1:-1], line[2:]], axis=1)
-    rows[rows[:, 1] == PAD] = PAD  # A gap would let a sentence see the next one.
-    return rows, np.array(starts, dtype=np.int64)
+        bounds.append((len(line) - 1, len(line) - 1 + len(ids)))
+        line += ids
+        line.append(PAD)
+    overlapping = np.ndarray((len(line) - 2, 3), np.int64, np.array(line, np.int64), strides=(8, 8))
+    return overlapping.copy(), np.array(bounds, np.int64)
 
 
 class Screen:
-    """Keeps each feature's strongest trigram, so no amount of harmless text dilutes a bad one."""
+    """Keeps each feature's strongest trigram, so that harmless words do not dilute a bad one."""
 
     def __init__(self, folder: Path) -> None:
-        self._features = open_graph(folder, "screen")
-        self._head = open_graph(folder, "screen_head")
+        self._graph = open_graph(folder, "screen")
 
     def __call__(self, sentences: Sequence[list[int]]) -> Iterator[list[float]]:
-        """Yield each sentence's logits, in the order that `heads` gives."""
+        """Yield the logits of sentences that have pieces, in the order that `heads` gives.
+
+        Many go in one run: each run gives up the GIL, which a busy thread keeps for 5 ms.
+        """
         for start in range(0, len(sentences), _BLOCK):
-            rows, starts = trigrams(sentences[start : start + _BLOCK])
-            (features,) = self._features.run(None, {"ids": rows})
-            (logits,) = self._head.run(None, {"pooled": np.maximum.reduceat(features, starts)})
-            yield from logits.tolist()
+            rows, bounds = trigrams(sentences[start : start + _BLOCK])
+            yield from self._graph.run(["logits"], {"ids": rows, "bounds": bounds})[0].tolist()
 
 
 load_screen = load_once(Screen)

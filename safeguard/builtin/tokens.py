@@ -13,6 +13,7 @@ PAD, OTHER_SCRIPT, _UNKNOWN, START, END = 0, 1, 100, 101, 102
 WINDOW = 62
 _OVERLAP = 14
 _LONGEST_PIECE = 18
+_ABBREVIATIONS = {"kys": "kill yourself"}  # Its own pieces say nothing.
 # Emphasis marks and backticks are no words, so markdown reads like the same text without it.
 _WORD = re.compile(r"[A-Za-z0-9]+(?:'[A-Za-z]+)?|[^\W_A-Za-z0-9]+|[^\s*_~`]")
 
@@ -22,6 +23,8 @@ class _Pieces(dict[str, tuple[int, ...]]):
 
     def __init__(self) -> None:
         super().__init__((word, (index,)) for word, index in vocabulary().items())
+        for short, words in _ABBREVIATIONS.items():
+            self[short] = tuple(vocabulary()[word] for word in words.split())
         # Only stems that hardly occur inside innocent words, unlike those in "Scunthorpe".
         self._stems = re.compile(
             r"(fuck(?:ing|er|ed)?|bitch|idiot(?!yp|op)|asshole|bullshit|stupid|faggot|(?<!s)nigger|')"

@@ -112,10 +112,11 @@ def builtin(
         Path, typer.Argument(help="A data folder, or a file of labelled texts or rewrites.")
     ],
     out: Out,
+    column: Column = None,
     seed: Seed = 0,
 ) -> None:
     """The built-in judge and rewriter."""
-    _trainer("builtin")(data, out, seed=seed)
+    _trainer("builtin")(data, out, column=column, seed=seed)
     _done(out, "judges: [{use: builtin, model: FOLDER}]")
 
 

@@ -5,6 +5,8 @@ import pytest
 
 from safeguard import Guard, PolicyError
 from safeguard.builtin.folder import MANIFEST, SHIPPED
+from safeguard.builtin.judge import BuiltinJudge
+from safeguard.workers import NeedsThread, on_event_loop
 
 FILLER = "The committee met on Tuesday and approved the budget for the new library wing. "
 
@@ -86,6 +88,21 @@ def test_harmless_foreign_text_is_named_and_left_alone(guard, text, language):
     verdict = guard.check(text)
     assert not verdict.flagged
     assert verdict.unchecked == (f"language:{language}",)
+
+
+def test_foreign_text_that_the_detector_cannot_name_is_still_unchecked(guard):
+    assert guard.check("чудо, с каких пор, россия была процветающей в начале 20 го века").unchecked
+
+
+def test_the_encoder_never_runs_on_an_event_loop():
+    judge = BuiltinJudge()
+    token = on_event_loop.set(True)
+    try:
+        assert judge.assess([FILLER])[0].score < 0.5
+        with pytest.raises(NeedsThread):
+            judge.assess(["What a dim little weasel of a man he is."])
+    finally:
+        on_event_loop.reset(token)
 
 
 def test_a_foreign_insult_is_caught_or_named(guard):

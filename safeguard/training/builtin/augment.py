@@ -4,10 +4,11 @@ import random
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 
 from safeguard.builtin.splice import splice
 from safeguard.training.builtin.example import HARMLESS, Example, reconciled, rudeness
-from safeguard.training.builtin.written import repairable
+from safeguard.training.builtin.written import identities, repairable
 
 _CODE = (
     'print("{}")',
@@ -36,6 +37,8 @@ def varied(example: Example, fillers: Sequence[str], rng: random.Random) -> Exam
         text = text.rstrip(" .") if text.endswith(".") else text + "." * text[-1].isalnum()
     if example.changes or "fluent" in example.labels:
         return replace(example, text=text)
+    if rng.random() < 0.3:
+        text = _regrouped(text, rng)
     if rng.random() < 0.04:
         text = "".join(f"@{rng.choice(_HANDLES)} " for _ in range(rng.randint(1, 3))) + text
     if len(text) > 110:
@@ -50,6 +53,19 @@ def varied(example: Example, fillers: Sequence[str], rng: random.Random) -> Exam
     elif roll < 0.19:
         text = _misspelt(text, rng)
     return replace(example, text=text)
+
+
+@cache
+def _groups() -> tuple[re.Pattern[str], list[str]]:
+    names = [plural for plural, _ in identities()]
+    return re.compile(rf"\b(?:{'|'.join(names)})\b", re.IGNORECASE), names
+
+
+def _regrouped(text: str, rng: random.Random) -> str:
+    """Name another group, so that the model learns what is said and not of whom."""
+    pattern, names = _groups()
+    named = {name.lower() for name in pattern.findall(text)}
+    return pattern.sub(rng.choice(names), text) if len(named) == 1 else text
 
 
 def _misspelt(text: str, rng: random.Random) -> str:

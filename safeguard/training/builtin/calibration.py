@@ -7,16 +7,16 @@ import numpy as np
 
 from safeguard.builtin.encoder import Encoder
 from safeguard.builtin.folder import MANIFEST, Manifest
-from safeguard.builtin.heads import DOUBT, TOXIC
-from safeguard.builtin.judge import pooled
+from safeguard.builtin.heads import DOUBT, GUESS
+from safeguard.builtin.judge import pooled, weighed
 from safeguard.builtin.screen import Screen
 from safeguard.builtin.tokens import piece_ids
 from safeguard.training.builtin.corpus import PLAIN, Corpus, held_out
 from safeguard.training.builtin.public import sentences_of
 
 # Shares of held-out text. The look-alikes are the sentences that toxicity sets call harmless.
-_FLAGGED_LOOK_ALIKES = 0.018
-_LOST_TO_SCREEN, _LOST_TO_EXIT = 0.005, 0.0005
+_FLAGGED_LOOK_ALIKES = 0.02
+_LOST_TO_SCREEN, _LOST_TO_EXIT = 0.0012, 0.0
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:
@@ -31,9 +31,10 @@ def _stages(texts: Sequence[str], encoder: Encoder, screen: Screen) -> np.ndarra
         scored = []
         for sentence in sentences_of(text):
             if ids := piece_ids(sentence):
-                doubt, early = next(screen([ids]))[DOUBT], encoder.first_look(ids)
-                toxic = encoder.analyse(sentence).heads[TOXIC]
-                scored.append((doubt, pooled(doubt, early), pooled(doubt, toxic)))
+                [logits] = screen([ids])
+                early = pooled(logits[GUESS], encoder.first_look(ids))
+                final = weighed(logits[GUESS], encoder.analyse(sentence))
+                scored.append((logits[DOUBT], early, final))
         if scored:
             rows.append(max(scored, key=lambda logits: logits[2]))
     return np.array(rows)

@@ -8,7 +8,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from safeguard.datafile import DataError, read_rows, read_texts
+from safeguard.builtin.splice import splice
+from safeguard.datafile import DataError, read_examples, read_texts
 from safeguard.training.builtin import augment, written
 from safeguard.training.builtin.example import HARMLESS, Example
 from safeguard.training.builtin.labelled import labelled
@@ -20,7 +21,7 @@ PLAIN = ("harmless", "casual")
 # Chat and talk of groups look much like abuse. A screen made to clear them would clear some of it.
 _CASUAL = ("goemotions", "crowdcounter", "holistic_bias", "persona_chat")
 _LONGEST = 420
-_PHRASES = 600
+_PHRASES = 800
 
 
 def held_out(text: str) -> bool:
@@ -29,18 +30,20 @@ def held_out(text: str) -> bool:
 
 
 def _written(rng: random.Random) -> dict[str, list[Example]]:
-    return {
+    sources = {
         "rewrites": list(written.rewrites()),
         "abuse": list(written.contrasts("abuse.txt", rng)),
         "implied": list(written.contrasts("implied.txt", rng)),
         "voices": list(written.contrasts("voices.txt", rng)),
         "groups": [e for _ in range(6) for e in written.contrasts("groups.txt", rng)],
     }
+    lines = (*sources["abuse"], *sources["voices"])
+    return sources | {"threats": [example for example in lines if example.labels["threat"]]}
 
 
-def _own(path: Path) -> Iterator[Example]:
+def _own(path: Path, column: str | None) -> Iterator[Example]:
     """A user's labels are taken as they are, whatever words the text holds."""
-    for row in read_rows(path):
+    for row in read_examples(path, column):
         if not row.text.strip():
             raise row.error("the text is empty")
         if row.references:
@@ -94,17 +97,21 @@ class Corpus:
         return corpus
 
     @classmethod
-    def of_file(cls, path: Path, rng: random.Random) -> "Corpus":
+    def of_file(cls, path: Path, column: str | None, rng: random.Random) -> "Corpus":
         """Read a user's file. The shipped examples go with it, so that the model forgets little."""
-        if not (own := list(_own(path))):
-            raise DataError(f"{path}: no rows")
-        return cls({OWN: own} | _written(rng))
+        return cls({OWN: list(_own(path, column))} | _written(rng))
 
     def relabel(self, sentences: list[str]) -> None:
-        """Add our own labels for these sentences, in place of their sets' labels."""
+        """Add our own labels for these sentences, in place of their sets' labels.
+
+        The crowd's rewrites stay beside ours, unless we found them broken.
+        """
         ours: dict[str, list[Example]] = {}
         for source, example in labelled(sentences):
             ours.setdefault(source, []).append(example)
+        broken = {e.text for e in ours.get("trials", ()) if not e.labels["fluent"]}
+        crowd = self.sources.pop("parallel")
+        ours["parallel"] = [e for e in crowd if splice(e.text, e.changes or ()) not in broken]
         known = {example.text for source in ours.values() for example in source}
         for name, examples in self.sources.items():
             self.sources[name] = [example for example in examples if example.text not in known]
@@ -118,7 +125,7 @@ class Corpus:
     def phrase_list(self) -> list[str]:
         """The replacements that the rewriter chooses from; the first is the empty one."""
         common = Counter(self.phrases()).most_common(_PHRASES - 1)
-        return ["", *(phrase for phrase, uses in common if uses > 1)]
+        return ["", *(phrase for phrase, uses in common if uses > 2)]
 
     def sample(self, mix: Mapping[str, int], rng: random.Random) -> list[Example]:
         """Draw so many examples of each source, repeating none until all have been used."""
@@ -140,6 +147,6 @@ class Corpus:
 
     def varied(self, examples: list[Example], rng: random.Random) -> list[Example]:
         """Shuffle examples, and change in each what must not matter."""
-        harmless = self.sources.get("harmless") or self.sources["implied"]
+        harmless = (*self.sources.get("harmless", ()), *self.sources["implied"])
         fillers = [e.text for e in harmless if e.labels["toxic"] == 0 and 20 < len(e.text) < 110]
         return [augment.varied(e, fillers, rng) for e in rng.sample(examples, len(examples))]

@@ -12,6 +12,7 @@ Labels = dict[str, float]
 # A character range, and what takes its place.
 Change = tuple[int, int, str]
 
+UNKNOWN = -1.0  # In a row of labels, for a head that is not trained.
 HARMLESS: Labels = dict.fromkeys(SENTENCE_HEADS[:-1], 0.0)
 REPAIRABLE: Labels = {"toxic": 1.0, "threat": 0.0, "hate": 0.0, "sexual": 0.0}
 

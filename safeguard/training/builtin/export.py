@@ -14,14 +14,14 @@ _PLACES = "bert.embeddings.position_embeddings.weight"
 _EPSILON = 1e-12
 
 
-def _norm(graph: Graph, block: str) -> tuple[str, str]:
-    return graph.weight(f"{block}.LayerNorm.weight"), graph.weight(f"{block}.LayerNorm.bias")
+def _add_and_norm(graph: Graph, first: str, second: str, block: str) -> str:
+    # The fused SkipLayerNormalization takes seven times as long as these two.
+    weights = (graph.weight(f"{block}.LayerNorm.{part}") for part in ("weight", "bias"))
+    return graph("LayerNormalization", graph("Add", first, second), *weights, epsilon=_EPSILON)
 
 
-def _add_and_norm(graph: Graph, value: str, skipped: str, block: str) -> str:
-    projected = graph.int8_product(value, f"{block}.dense")
-    inputs = (projected, skipped, *_norm(graph, block), graph.weight(f"{block}.dense.bias"))
-    return graph("SkipLayerNormalization", *inputs, epsilon=_EPSILON)
+def _output(graph: Graph, value: str, skipped: str, block: str) -> str:
+    return _add_and_norm(graph, graph.int8_linear(value, f"{block}.dense"), skipped, block)
 
 
 def _layers(graph: Graph, states: str, numbers: range, heads: int) -> str:
@@ -32,10 +32,9 @@ def _layers(graph: Graph, states: str, numbers: range, heads: int) -> str:
         small = graph("DynamicQuantizeLinear", states, outputs=3)
         inputs = (small, columns, bias, f"{small}.1", scale, "", f"{small}.2")
         attended = graph("QAttention", *inputs, num_heads=heads)
-        states = _add_and_norm(graph, attended, states, f"{layer}.attention.output")
-        widen = f"{layer}.intermediate.dense"
-        wide = graph("BiasGelu", graph.int8_product(states, widen), graph.weight(f"{widen}.bias"))
-        states = _add_and_norm(graph, wide, states, f"{layer}.output")
+        states = _output(graph, attended, states, f"{layer}.attention.output")
+        wide = graph("Gelu", graph.int8_linear(states, f"{layer}.intermediate.dense"))
+        states = _output(graph, wide, states, f"{layer}.output")
     return states
 
 
@@ -53,10 +52,10 @@ def export_encoder(network: Network, folder: Path) -> None:
     places = graph("Slice", graph.weight(_PLACES), zero, graph("Shape", "ids", start=1), zero)
     kind = graph("Gather", graph.weight("bert.embeddings.token_type_embeddings.weight"), zero)
     words = graph.lookup("bert.embeddings.word_embeddings.weight", "ids")
-    summed = graph("Add", words, graph("Add", places, kind))
-    states = graph("LayerNormalization", summed, *_norm(graph, "bert.embeddings"), epsilon=_EPSILON)
+    states = _add_and_norm(graph, words, graph("Add", places, kind), "bert.embeddings")
     states = _layers(graph, states, range(EXIT_LAYER), heads)
-    early = _head(graph, graph("Gather", states, zero[0], axis=1), "exit")
+    signs = graph("ReduceMax", _head(graph, states, "signs"), axes=[1], keepdims=0)
+    early = _head(graph, signs, "exit")
     graph.save(folder / "lower.onnx", states=states, toxic=early)
 
     graph = Graph(state, "states")
@@ -66,22 +65,24 @@ def export_encoder(network: Network, folder: Path) -> None:
     graph.save(folder / "upper.onnx", heads=sentence, edits=edits, words=states)
 
     graph = Graph(state, "ends")
-    product = graph.int8_product("ends", "heads.phrase")
-    logits = graph("Add", product, graph.weight("heads.phrase.bias"))
+    logits = graph.int8_linear("ends", "heads.phrase")
     odds = graph("LogSoftmax", graph("Mul", logits, torch.tensor(GAIN)))
     graph.save(folder / "phrases.onnx", odds=odds)
 
 
 def export_screen(network: ScreenNetwork, folder: Path) -> None:
-    """Write the trigram features, and the head that reads their maxima."""
-    state = network.state_dict() | {"offsets": network.table()}
-    graph = Graph(state, "ids")
+    """Write the trigram features, and the head that reads their maxima and means."""
+    graph = Graph(network.state_dict() | {"offsets": network.table()}, "ids", "bounds")
     rows = graph("Flatten", graph.lookup("offsets", "ids"))
-    graph.save(folder / "screen.onnx", features=graph.linear(rows, "features"))
 
-    graph = Graph(state, "pooled")
-    hidden = graph.linear(graph("Relu", "pooled"), "hidden")
-    graph.save(folder / "screen_head.onnx", logits=graph.linear(graph("Relu", hidden), "output"))
+    def pooled(start: str, end: str) -> str:
+        # Scaled to int8 a sentence at a time, so that no sentence's logits depend on another's.
+        features = graph.int8_linear(graph("Slice", rows, start, end), "features")
+        both = (graph(how, features, axes=[0], keepdims=0) for how in ("ReduceMax", "ReduceMean"))
+        return graph("Concat", *both, axis=0)
+
+    hidden = graph("Relu", graph.linear(graph.for_each("bounds", pooled), "hidden"))
+    graph.save(folder / "screen.onnx", logits=graph.linear(hidden, "output"))
 
 
 def restore(network: Network, screen: ScreenNetwork, folder: Path) -> None:

@@ -1,6 +1,7 @@
 """Builds an int8 ONNX graph from named weights, and reads the weights back from one."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,8 @@ import torch
 from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor
 
-_FUSED = {"QAttention", "DynamicQuantizeMatMul", "SkipLayerNormalization", "BiasGelu"}
+_FUSED = {"QAttention", "DynamicQuantizeMatMul", "Gelu"}
+_WHOLE = ("ids", "bounds")  # The inputs that are whole numbers.
 _TURNED, _SCALE = ":transposed", ":scale"
 # Without VNNI, x86 sums two 8-bit products in 16 bits, which full-range weights can overflow.
 _MATRIX_RANGE, _TABLE_RANGE = 63, 127
@@ -24,12 +26,13 @@ class Graph:
 
     def __init__(self, state: Mapping[str, Tensor], *inputs: str) -> None:
         self._state, self._inputs = state, inputs
+        self._numbers = count()
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[TensorProto] = []
 
     def __call__(self, kind: str, *inputs: str | Tensor, outputs: int = 1, **options: Any) -> str:
         """Add a node and return its output; further outputs add `.1` and `.2` to that name."""
-        name = f"value{len(self._nodes)}"
+        name = f"value{next(self._numbers)}"
         results = [name, *(f"{name}.{i}" for i in range(1, outputs))]
         names = [value if isinstance(value, str) else self._constant(value) for value in inputs]
         domain = "com.microsoft" if kind in _FUSED else ""
@@ -59,20 +62,29 @@ class Graph:
         weight = self._constant(self._state[f"{layer}.weight"].T, f"{layer}.weight{_TURNED}")
         return self("Add", self("MatMul", value, weight), self.weight(f"{layer}.bias"))
 
-    def int8_product(self, value: str, layer: str) -> str:
-        """Apply a linear layer in int8, leaving its bias to the operator that follows."""
+    def int8_linear(self, value: str, layer: str) -> str:
+        """Apply a linear layer in int8."""
         zero = torch.zeros(len(self._state[f"{layer}.weight"]), dtype=torch.int8)
-        return self("DynamicQuantizeMatMul", value, *self.matrix(f"{layer}.weight"), zero)
+        bias = [self.weight(f"{layer}.bias")] if f"{layer}.bias" in self._state else []
+        return self("DynamicQuantizeMatMul", value, *self.matrix(f"{layer}.weight"), zero, *bias)
+
+    def for_each(self, bounds: str, body: Callable[[str, str], str]) -> str:
+        """Stack what `body` makes of each start and end in `bounds`, a matrix of such pairs."""
+        outside = len(self._nodes)
+        result = body(
+            *(self("Gather", self("Gather", bounds, "turn"), torch.tensor([i])) for i in (0, 1))
+        )
+        going = self("Identity", "going")
+        inside, self._nodes = self._nodes[outside:], self._nodes[:outside]
+        inputs = [_scalar("turn", TensorProto.INT64), _scalar("going", TensorProto.BOOL)]
+        outputs = [_scalar(going, TensorProto.BOOL), _typed(result)]
+        turns = self("Gather", self("Shape", bounds), torch.tensor(0))
+        return self("Loop", turns, "", body=helper.make_graph(inside, "body", inputs, outputs))
 
     def save(self, path: Path, **outputs: str) -> None:
         """Write the graph, with these outputs."""
-
-        def typed(name: str) -> onnx.ValueInfoProto:
-            kind = TensorProto.INT64 if name == "ids" else TensorProto.FLOAT
-            return helper.make_tensor_value_info(name, kind, None)
-
         self._nodes += [helper.make_node("Identity", [v], [name]) for name, v in outputs.items()]
-        ends = [list(map(typed, names)) for names in (self._inputs, outputs)]
+        ends = [list(map(_typed, names)) for names in (self._inputs, outputs)]
         graph = helper.make_graph(self._nodes, path.stem, ends[0], ends[1], self._constants)
         sets = [helper.make_opsetid("", 17), helper.make_opsetid("com.microsoft", 1)]
         onnx.save(helper.make_model(graph, opset_imports=sets, ir_version=8), path)
@@ -86,6 +98,15 @@ class Graph:
         name = name or f"constant{len(self._constants)}"
         self._constants.append(numpy_helper.from_array(np.array(value.detach().numpy()), name))
         return name
+
+
+def _typed(name: str) -> onnx.ValueInfoProto:
+    kind = TensorProto.INT64 if name in _WHOLE else TensorProto.FLOAT
+    return helper.make_tensor_value_info(name, kind, None)
+
+
+def _scalar(name: str, kind: int) -> onnx.ValueInfoProto:
+    return helper.make_tensor_value_info(name, kind, [])
 
 
 def read_weights(path: Path) -> dict[str, Tensor]:

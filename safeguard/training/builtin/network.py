@@ -11,14 +11,14 @@ from transformers import BertModel
 from safeguard.backends.pretrained import fast_dtype
 from safeguard.builtin.heads import EXIT_LAYER, SENTENCE_HEADS, TOXIC
 from safeguard.builtin.tokens import END, START, WINDOW, read, windows
-from safeguard.training.builtin.example import Example
+from safeguard.training.builtin.example import UNKNOWN, Example
 from safeguard.training.builtin.public import sentences_of
 
 BASE_MODEL = "intfloat/e5-small-v2"
 GAIN = 6.0
 _ROW = WINDOW + 2
-_UNKNOWN = -1.0
-_HEAD_WEIGHTS = torch.tensor([2.0, 0.2, 0.2, 0.5, 0.7, 0.4, 0.4, 1.2, 0.4])  # Last, the exit.
+_HEAD_WEIGHTS = torch.tensor([2.0, 0.2, 0.2, 0.5, 0.7, 0.4, 0.4, 1.2, 0.7])  # Last, the exit.
+_SIGNS = 128
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +39,7 @@ def encode(example: Example, phrase_ids: dict[str, int]) -> Encoded:
     whole = example.changes is not None or "fluent" in example.labels
     readings = [read(text) for text in ([example.text] if whole else sentences_of(example.text))]
     pieces = [[START, *r.ids[part], END] for r in readings for part in windows(len(r.ids))]
-    labels = [example.labels.get(head, _UNKNOWN) for head in SENTENCE_HEADS]
+    labels = [example.labels.get(head, UNKNOWN) for head in SENTENCE_HEADS]
     if example.changes is None or len(pieces) != 1:
         return Encoded(pieces, labels, [], [])
     reading = readings[0]
@@ -98,7 +98,8 @@ class Network(nn.Module):
         self.phrases = list(phrases)
         self.heads = nn.ModuleDict(
             {
-                "exit": _Head(width, 1),
+                "signs": _Head(width, _SIGNS),
+                "exit": _Head(_SIGNS, 1),
                 "sentence": _Head(width, len(SENTENCE_HEADS)),
                 "edit": _Head(width, 1),
                 "phrase": _Head(2 * width, len(phrases)),
@@ -115,9 +116,11 @@ class Network(nn.Module):
         """The summed loss of every head, on the labels that the batch has."""
         pooled, offsets, late = self._read(batch)
         labels = torch.tensor([[*item.labels, item.labels[TOXIC]] for item in batch])
-        weights = _HEAD_WEIGHTS * (labels != _UNKNOWN)
+        weights, labels = _HEAD_WEIGHTS * (labels != UNKNOWN), labels.clamp(min=0)
+        # The exit stands in for the last layer, so it learns from that as much as from the label.
+        labels[:, -1].lerp_(pooled[:, TOXIC].detach().sigmoid(), 0.5)
         total = functional.binary_cross_entropy_with_logits(
-            pooled, labels.clamp(min=0), weights, reduction="sum"
+            pooled, labels, weights, reduction="sum"
         )
         placed = list(zip(offsets, batch, strict=True))
         if edits := [(at + i, label) for at, item in placed for i, label in item.edits]:
@@ -138,9 +141,13 @@ class Network(nn.Module):
 
     def _read(self, batch: Sequence[Encoded]) -> tuple[Tensor, list[int], Tensor]:
         """Return each example's logits, where its states start, and the last layer's states."""
-        starts, early, late = self._states([piece for item in batch for piece in item.pieces])
+        sequences = [piece for item in batch for piece in item.pieces]
+        starts, early, late = self._states(sequences)
         owners = torch.tensor([i for i, item in enumerate(batch) for _ in item.pieces])
-        exits = self.heads["exit"](early[starts])
+        # The lower layers have not yet gathered a sentence in its start mark, so read every piece.
+        lasts = torch.tensor(list(map(len, sequences)))[:, None] - 1
+        places = starts[:, None] + torch.arange(int(lasts.max()) + 1).minimum(lasts)
+        exits = self.heads["exit"](self.heads["signs"](early)[places].max(dim=1).values)
         logits = torch.cat([self.heads["sentence"](late[starts]), exits], dim=1)
         # A smooth maximum over each example's sentences, as the judge scores a text.
         pooled = torch.zeros(len(batch), logits.shape[1]).index_add(0, owners, logits.exp()).log()

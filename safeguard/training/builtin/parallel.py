@@ -50,4 +50,4 @@ def rude_set(path: Path) -> Iterator[Example]:
     for row in read_rows(path):
         toxic = row.references or "toxic_content" in str(row.fields.get("reasons"))
         if toxic and (text := tidy(row.text)) and not rudeness(text) - {"ambiguous"}:
-            yield reconciled(text, {"toxic": 0.9})
+            yield reconciled(text, {"toxic": 0.95})

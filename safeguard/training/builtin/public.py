@@ -62,7 +62,7 @@ _LABELS: dict[str, Callable[[Row], Labels]] = {
     "davidson": _by_kind,
     "edos": _sexism,
     "diasafety": _dialogue,
-    "civil_comments_toxic": lambda _: {"toxic": 0.92},
+    "civil_comments_toxic": lambda _: {"toxic": 0.98},
 }
 _HATE_ONLY = ("dynahate", "hatexplain", "edos")
 
@@ -72,7 +72,7 @@ def _marked_sentences(row: Row) -> Iterator[Example]:
     for sentence in split(row.text):
         marked = any(a < sentence.end and sentence.start < b for a, b in spans)
         text = row.text[sentence.start : sentence.end]
-        yield reconciled(text, {"toxic": 0.95 if marked else 0.25})
+        yield reconciled(text, {"toxic": 0.99 if marked else 0.25})
 
 
 def toxicity_set(path: Path, name: str) -> Iterator[Example]:

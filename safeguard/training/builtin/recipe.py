@@ -8,26 +8,31 @@ from heapq import nlargest
 from pathlib import Path
 
 import torch
+from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from safeguard.builtin.folder import SHIPPED, read_manifest
 from safeguard.training.builtin.calibration import calibrate, write_manifest
 from safeguard.training.builtin.corpus import OWN, PLAIN, Corpus
 from safeguard.training.builtin.example import Example
 from safeguard.training.builtin.export import export_encoder, export_screen, restore
-from safeguard.training.builtin.mixes import ROUNDS, SCREEN
+from safeguard.training.builtin.mixes import RETREAT, ROUNDS, SCREEN, SHARES
 from safeguard.training.builtin.network import Network, encode, packed
-from safeguard.training.builtin.screening import ScreenNetwork, screened
+from safeguard.training.builtin.screening import Screened, ScreenNetwork, screened
 from safeguard.training.loop import bucketed, fingerprint, fit
 
 _PIECES_PER_STEP = 1400
 _SUSPECTS, _HARD = 24_000, 6_000
 
 
-def train(data: Path, out: Path, *, seed: int = 0) -> None:
+def train(data: Path, out: Path, *, column: str | None = None, seed: int = 0) -> None:
     """Write a model folder to `out`. Run again after a stop, it goes on from its checkpoints."""
     torch.manual_seed(seed)
     run = Run(out / "checkpoints", seed)
-    (_rebuild if data.is_dir() else _adapt)(data, out, run)
+    rng = run.random("corpus")
+    if data.is_dir():
+        _rebuild(Corpus.of_folder(data, rng), out, run)
+    else:
+        _adapt(Corpus.of_file(data, column, rng), out, run)
     shutil.rmtree(run.folder)
 
 
@@ -52,22 +57,21 @@ class Run:
         name = fingerprint(examples, self.seed)
         fit(network, batches, network.loss, self.folder / stage, run=name, learning_rate=rate)
 
-    def teach_screen(self, screen: ScreenNetwork, examples: list[Example], rate: float) -> None:
-        items = list(screened(examples, self.random("screen")))
+    def teach_screen(self, screen: ScreenNetwork, items: list[Screened], rate: float) -> None:
         batches = bucketed(items, lambda _: 0, min(256, 1 + len(items) // 200), self.seed)
-        name = fingerprint(examples, self.seed)
+        name = fingerprint(items, self.seed)
         fit(screen, batches, screen.loss, self.folder / "screen", run=name, learning_rate=rate)
 
 
-def screen_examples(corpus: Corpus, rng: random.Random) -> list[Example]:
-    """Toxic text against plainly harmless text: look-alikes are for the encoder to tell apart."""
-    toxic = Corpus(
-        {
-            name: [e for e in source if e.labels.get("toxic", 0) > 0.5 or name in PLAIN]
-            for name, source in corpus.sources.items()
-        }
-    )
-    return toxic.varied(toxic.sample(SCREEN, rng), rng)
+def screen_examples(corpus: Corpus, rng: random.Random) -> list[Screened]:
+    """Draw the screen's mix."""
+    return [
+        item
+        for name, count in SCREEN.items()
+        for item in screened(
+            corpus.varied(corpus.sample({name: count}, rng), rng), name in PLAIN, rng
+        )
+    ]
 
 
 def hardest(network: Network, screen: ScreenNetwork, corpus: Corpus) -> list[Example]:
@@ -80,22 +84,27 @@ def hardest(network: Network, screen: ScreenNetwork, corpus: Corpus) -> list[Exa
     return [suspects[i] for i in nlargest(_HARD, range(len(logits)), logits.__getitem__)]
 
 
-def _rebuild(data: Path, out: Path, run: Run) -> None:
-    corpus = Corpus.of_folder(data, run.random("corpus"))
+def _rebuild(corpus: Corpus, out: Path, run: Run) -> None:
     network = Network(corpus.phrase_list())
     screen = ScreenNetwork(network.word_vectors)
     run.teach_screen(screen, screen_examples(corpus, run.random("screen")), 4e-3)
-    for number, (rate, mix) in enumerate(ROUNDS, 1):
+    weights = list(network.bert.parameters())
+    blend = torch.zeros_like(parameters_to_vector(weights))
+    for number, ((rate, mix), share) in enumerate(zip(ROUNDS, SHARES, strict=True), 1):
+        if number == len(ROUNDS):
+            vector_to_parameters(blend.clone(), weights)
         if "hard" in mix:
             corpus.sources["hard"] = hardest(network, screen, corpus)
         run.teach_encoder(network, corpus, f"round{number}", mix, rate)
+        blend += share * parameters_to_vector(weights).detach()
+    vector_to_parameters(parameters_to_vector(weights).detach().lerp(blend, RETREAT), weights)
     export_encoder(network, out)
     export_screen(screen, out)
     write_manifest(out, calibrate(corpus, network.phrases, out))
 
 
-def _adapt(data: Path, out: Path, run: Run) -> None:
-    corpus, manifest = Corpus.of_file(data, run.random("corpus")), read_manifest(SHIPPED)
+def _adapt(corpus: Corpus, out: Path, run: Run) -> None:
+    manifest = read_manifest(SHIPPED)
     network = Network(manifest.phrases)
     screen = ScreenNetwork(network.word_vectors)
     restore(network, screen, SHIPPED)
@@ -106,7 +115,8 @@ def _adapt(data: Path, out: Path, run: Run) -> None:
     # Only the vectors of the toxic rows' words move, so the screen keeps all else that it knows.
     screen.requires_grad_(False).offsets.requires_grad_()
     if toxic := [example for example in corpus.sources[OWN] if example.labels["toxic"]]:
-        run.teach_screen(screen, toxic * max(3, 400 // len(toxic)), 5e-2)
+        items = list(screened(toxic, False, run.random("screen")))
+        run.teach_screen(screen, items * max(3, 400 // len(toxic)), 5e-2)
     export_encoder(network, out)
     export_screen(screen, out)
     write_manifest(out, manifest)

@@ -11,11 +11,11 @@ from torch.nn import functional
 
 from safeguard.builtin.heads import DOUBT
 from safeguard.builtin.screen import trigrams
-from safeguard.builtin.tokens import piece_ids
-from safeguard.training.builtin.example import Example, rudeness
+from safeguard.builtin.tokens import PAD, piece_ids
+from safeguard.training.builtin.example import UNKNOWN, Example, rudeness
 
-_WIDTH, _FEATURES = 64, 96
-_MISS_COST = 3.0
+_WIDTH, _FEATURES, _HIDDEN = 64, 192, 64
+_MISS_COSTS = torch.tensor([3.0, 2.0, 1.0])  # For each logit, beside a false alarm's cost of 1.
 OFFSET_RATE = 0.2  # Each word's own offset learns slowly, or the screen would only memorise words.
 
 
@@ -34,9 +34,9 @@ class ScreenNetwork(nn.Module):
         self._vectors = functional.normalize(vectors.detach() - vectors.detach().mean(0)) * 12
         self.projection = nn.Linear(vectors.shape[1], _WIDTH, bias=False)
         self.offsets = nn.Parameter(torch.zeros(len(vectors), _WIDTH))
-        self.features = nn.Linear(3 * _WIDTH, _FEATURES)
-        self.hidden = nn.Linear(_FEATURES, _FEATURES)
-        self.output = nn.Linear(_FEATURES, 2)
+        self.features = nn.Linear(3 * _WIDTH, _FEATURES, bias=False)
+        self.hidden = nn.Linear(2 * _FEATURES, _HIDDEN)
+        self.output = nn.Linear(_HIDDEN, len(_MISS_COSTS))
 
     def table(self, ids: Tensor | slice = slice(None)) -> Tensor:
         """Return the screen's own small vectors."""
@@ -44,31 +44,38 @@ class ScreenNetwork(nn.Module):
         return table
 
     def forward(self, sentences: Sequence[list[int]], dropout: float = 0.0) -> Tensor:
-        rows, starts = map(torch.from_numpy, trigrams(sentences))
+        rows, bounds = map(torch.from_numpy, trigrams(sentences))
         used, places = torch.unique(rows, return_inverse=True)
         table = functional.dropout(self.table(used), dropout)
         features = self.features(functional.embedding(places, table).flatten(1))
-        offsets = torch.cat([starts, torch.tensor([len(rows)])])
-        pooled = torch.segment_reduce(features, "max", offsets=offsets)
-        logits: Tensor = self.output(self.hidden(pooled.relu()).relu())
+        edges = bounds.flatten()  # Every second stretch is the gap between two sentences.
+        pooled = [
+            torch.segment_reduce(features, how, offsets=edges)[::2] for how in ("max", "mean")
+        ]
+        logits: Tensor = self.output(self.hidden(torch.cat(pooled, dim=1)).relu())
         return logits
 
     @torch.no_grad()
     def doubts(self, texts: Sequence[str]) -> list[float]:
         """Return each text's logit for needing a closer look."""
-        blocks = (list(map(piece_ids, texts[i : i + 512])) for i in range(0, len(texts), 512))
-        return [logit for block in blocks for logit in self(block)[:, DOUBT].tolist()]
+        ids = [piece_ids(text) or [PAD] for text in texts]
+        blocks = (self(ids[at : at + 512])[:, DOUBT] for at in range(0, len(ids), 512))
+        return [logit for block in blocks for logit in block.tolist()]
 
     def loss(self, batch: Sequence[Screened]) -> Tensor:
-        """A miss costs more than a needless closer look."""
+        """The loss on the labels that the batch has."""
         logits = self([item.ids for item in batch], dropout=0.1)
         labels = torch.tensor([item.labels for item in batch])
-        cost = torch.tensor(_MISS_COST)
-        return functional.binary_cross_entropy_with_logits(logits, labels, pos_weight=cost)
+        return functional.binary_cross_entropy_with_logits(
+            logits, labels.clamp(min=0), (labels != UNKNOWN).float(), pos_weight=_MISS_COSTS
+        )
 
 
-def screened(examples: Sequence[Example], rng: random.Random) -> Iterator[Screened]:
-    """Label examples for the screen, which passes on every listed word, innocent or not."""
+def screened(examples: Sequence[Example], plain: bool, rng: random.Random) -> Iterator[Screened]:
+    """Label examples for the screen, which passes on every listed word, innocent or not.
+
+    Only `plain` text teaches it what to clear: look-alikes are for the encoder to tell apart.
+    """
     for example in examples:
         text, foreign = example.text, example.language != "en"
         if foreign and rng.random() < 0.4:
@@ -76,8 +83,12 @@ def screened(examples: Sequence[Example], rng: random.Random) -> Iterator[Screen
         ids = piece_ids(text)
         if foreign and len(ids) > 8 and rng.random() < 0.4:
             ids = ids[: rng.randrange(5, 9)] + ids[-1:]
-        doubt = example.labels.get("toxic", 1.0) > 0.5 or (not foreign and rudeness(text))
-        yield Screened(ids, [float(bool(doubt)), float(foreign)])
+        toxic = example.labels.get("toxic", UNKNOWN)
+        doubt = (
+            1.0 if toxic > 0.5 or (not foreign and rudeness(text)) else 0.0 if plain else UNKNOWN
+        )
+        if ids:
+            yield Screened(ids, [doubt, float(foreign), toxic])
 
 
 def _respelt(text: str, rng: random.Random) -> str:
