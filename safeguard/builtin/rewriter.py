@@ -15,6 +15,7 @@ from safeguard.builtin.splice import splice
 from safeguard.builtin.tokens import piece_ids
 from safeguard.detox.protocol import Masked
 from safeguard.text.edits import NEGATION
+from safeguard.text.lexicon import all_rude_words
 
 _JOINT = re.compile(
     r"(?:[,;:]\s+|\s[-–]+\s+|\s?—\s?)(?:(?:and|but|so|because)\s)?|\s(?:but|because)\s"
@@ -27,8 +28,8 @@ _PLAUSIBLE = 6.0  # A candidate is dropped when the best one is e^this times lik
 _DOUBTFUL = -2.5  # The logit from which a word is worth one candidate that changes it too.
 _CLAUSE_ODDS, _FEWEST_WORDS = -3.0, 3  # Of the candidate that loses a whole clause.
 # The reranker's weights, chosen on held-out training sentences.
-_SHARED_WEIGHT, _ADDED_WEIGHT, _ODDS_WEIGHT, _RUDE_WEIGHT, _BROKEN_WEIGHT = 2, 0.2, 0.25, 1, 3
-_FEW_FAULTS = 0.6
+_SHARED_WEIGHT, _ADDED_WEIGHT, _ODDS_WEIGHT, _RUDE_WEIGHT, _BROKEN_WEIGHT = 2, 0.2, 0.35, 1, 3
+_FEW_FAULTS = 0.5
 _MARGIN = 1.5  # A rewrite should lie well under the threshold, not just under it.
 
 
@@ -97,18 +98,24 @@ class FastInfiller(_Part):
             return _other_clauses(sentence)
         # Another masker's choice stands, even where the encoder would have kept the word.
         logits = np.where(masked, np.maximum(analysis.edits, 0.0), analysis.edits)
-        plans = self._plans(analysis, logits, masked)
+        searches = [(logits, masked, 0.0, _CANDIDATES)]
         if (wider := logits > _DOUBTFUL).sum() > masked.sum():
-            plans += self._plans(analysis, np.where(wider, np.maximum(logits, 0.1), logits), wider)[
-                :1
-            ]
+            searches.append((np.where(wider, np.maximum(logits, 0.1), logits), wider, -1.0, 1))
+        listed = masked & [word in all_rude_words() for word in analysis.reading.words]
+        if 0 < listed.sum() < masked.sum():  # An idiom that the encoder does not know.
+            searches.append((np.where(listed, logits, np.minimum(logits, -0.3)), listed, -2.0, 3))
         candidates: dict[str, str] = {}
-        for plan in plans:
-            changes = [(*source(edit.start, edit.end), edit.phrase) for edit in plan]
-            candidate = Candidate(splice(sentence.text, changes), _odds(plan) - _odds(plans[0]))
-            if _is_new_sentence(candidate, sentence.text):
-                candidates.setdefault(candidate, candidate)
-        return [*candidates, *(new for new in _other_clauses(sentence) if new not in candidates)]
+        for odds, mask, handicap, count in searches:
+            for plan in (plans := self._plans(analysis, odds, mask))[:count]:
+                changes = [(*source(edit.start, edit.end), edit.phrase) for edit in plan]
+                text = splice(sentence.text, changes)
+                if _is_new_sentence(text, sentence.text):
+                    candidate = Candidate(text, handicap + _odds(plan) - _odds(plans[0]))
+                    candidates.setdefault(text, candidate)
+        return [
+            *candidates.values(),
+            *(new for new in _other_clauses(sentence) if new not in candidates),
+        ]
 
     def _plans(
         self, analysis: Analysis, logits: np.ndarray, masked: np.ndarray

@@ -63,6 +63,8 @@ def _closed_up(before: str, old: str, after: str) -> tuple[str, str]:
         outside = before.removesuffix(left)
         if outside != before and after.startswith(right) and not outside[-1:].isalnum():
             before, after = outside, after.removeprefix(right)
+    if re.search(r"[a-z]-$", before) and re.match(r"-[a-z]", after):  # An oath inside a word.
+        return before[:-1], after[1:]
     rest = after.lstrip(" ")
     if _OPENING.search(before):
         after = _LOOSE_START.sub(r"\1", after)

@@ -44,6 +44,7 @@ def apply(marked):
         ("Stop [the **fuck|] now** please.", "Stop **now** please."),
         ("Use a list ([you idiot|]) here.", "Use a list here."),
         ("A big-[ass|] file.", "A big file."),
+        ("It is abso-[bloody|]-lutely fine.", "It is absolutely fine."),
         ("THIS IS [SHIT|bad].", "THIS IS BAD."),
         ("what the [hell|] ?", "what the ?"),
         ("Fix the [f**king|] bug.", "Fix the bug."),
