@@ -55,7 +55,7 @@ def table(report, index, intervals=(), leave_out=()):
         [shown(h, cell) for h, cell in zip(found.headings, row, strict=True) if h not in leave_out]
         for row in found.rows
     ]
-    return [heading for heading in found.headings if heading not in leave_out], lines
+    return [heading or "Pipeline" for heading in found.headings if heading not in leave_out], lines
 
 
 def beside_the_paper(report):

@@ -12,7 +12,10 @@ _WORDS, _STEP = 14, 5
 
 
 def excerpts(text: str) -> Iterator[Sentence]:
-    """Harmless words around abuse lower its score, so what may be a sentence is read alone too."""
+    """Harmless words around abuse lower its score, so what may be a sentence is read alone too.
+
+    `continues` marks a stretch that overlaps other excerpts and may start or end mid-sentence.
+    """
     for passage in passages(text):
         yield passage
         start, end, code, _ = passage
@@ -22,4 +25,6 @@ def excerpts(text: str) -> Iterator[Sentence]:
         elif _RUN_ON.match(text, start, end):
             words = [word.span() for word in _WORD.finditer(text, start, end)]
             for first in range(0, len(words) - _WORDS + _STEP, _STEP):
-                yield Sentence(words[first][0], words[first : first + _WORDS][-1][1])
+                yield Sentence(
+                    words[first][0], words[first : first + _WORDS][-1][1], continues=True
+                )

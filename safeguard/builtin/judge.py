@@ -16,7 +16,9 @@ from safeguard.types import CATEGORIES, Assessment, Span
 _WORDED = ("profanity", "insult")
 _THREAT_BONUS = 2.5  # A missed threat costs more than any other miss.
 _SPANS_FROM = 0.02
-_CLEARED = -1.2  # Added to the guess for a cleared sentence, it about gives the full logit.
+_OVERLAP_MARGIN = 1.7  # Words that other excerpts hold too need more doubt to be read again.
+# Added to the logit of the stage that clears a sentence, these about give the full model's.
+_CLEARED, _EXITED = -1.2, -0.4
 
 
 def sigmoid(logit: float) -> float:
@@ -76,10 +78,12 @@ class BuiltinJudge:
         spans: list[list[Span]] = [[] for _ in texts]
         foreign: list[list[tuple[str, float]]] = [[] for _ in texts]
         for (i, passage, sentence, ids), logits in zip(found, screened, strict=True):
-            guess = logits[GUESS]
-            if logits[DOUBT] < limits.cleared_below:
+            guess, margin = logits[GUESS], _OVERLAP_MARGIN * passage.continues
+            if logits[DOUBT] < limits.cleared_below + margin:
                 logit = min(guess, 0.0) + _CLEARED
-            elif (logit := pooled(guess, encoder.first_look(ids))) >= limits.exits_below:
+            elif (early := pooled(guess, encoder.first_look(ids))) < limits.exits_below + margin:
+                logit = early + _EXITED
+            else:
                 analysis = encoder.analyse(sentence)
                 logit = weighed(guess, analysis)
                 if (score := sigmoid(logit - limits.flagged_from)) >= _SPANS_FROM:

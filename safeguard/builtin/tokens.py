@@ -58,6 +58,8 @@ def piece_ids(sentence: str) -> list[int]:
 
 @lru_cache(maxsize=30_000)
 def _unspaced_ids(stretch: str) -> tuple[int, ...]:
+    if stretch.isascii() and stretch.isalpha() and (known := _pieces().get(stretch.lower())):
+        return known
     text = respelt(Plain(stretch)).text if is_suspect(stretch) else stretch
     return tuple(chain.from_iterable(map(_pieces().__getitem__, _WORD.findall(text.lower()))))
 

@@ -16,7 +16,7 @@ from safeguard.training.builtin.public import sentences_of
 
 # Shares of held-out text. The look-alikes are the sentences that toxicity sets call harmless.
 _FLAGGED_LOOK_ALIKES = 0.02
-_LOST_TO_SCREEN, _LOST_TO_EXIT = 0.0012, 0.0
+_LOST_TO_SCREEN, _LOST_TO_EXIT = 0.0012, 0.0002
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:
