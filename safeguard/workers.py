@@ -1,6 +1,8 @@
 """Threads for work that may block or hang."""
 
+import atexit
 import threading
+import time
 import weakref
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -12,7 +14,8 @@ from typing import Any, Protocol, TypeVar
 from safeguard.loading import after_fork
 
 T = TypeVar("T")
-_IDLE_SECONDS = 30
+_IDLE_SECONDS, _EXIT_SECONDS = 30, 2
+_exiting = threading.Event()
 
 
 class _Resettable(Protocol):
@@ -37,9 +40,25 @@ on_event_loop: ContextVar[bool] = ContextVar("safeguard_on_event_loop", default=
 
 
 def leave_event_loop() -> None:
-    """For an `inline` judge, before slow work: on an event loop, it is asked again on a thread."""
+    """For an `inline` judge, before slow work: on an event loop, it is asked again on a thread.
+
+    If the program is exiting, the work is given up.
+    """
     if on_event_loop.get():
         raise NeedsThread
+    if _exiting.is_set():
+        raise SystemExit
+
+
+@atexit.register
+def _let_work_end() -> None:
+    """A thread that returns from native code while Python shuts down aborts the process."""
+    _exiting.set()
+    deadline = time.monotonic() + _EXIT_SECONDS
+    pools = [owner for owner in _owners if isinstance(owner, Workers)]
+    while any(pool.busy for pool in pools) and time.monotonic() < deadline:
+        time.sleep(0.005)
+    _exiting.clear()  # A later exit handler may still use its guard.
 
 
 class Workers:
@@ -57,6 +76,10 @@ class Workers:
         self._jobs: SimpleQueue[tuple[Future[Any], Callable[[], Any]]] = SimpleQueue()
         self._lock = threading.Lock()
         self._threads = self._unfinished = 0
+
+    @property
+    def busy(self) -> bool:
+        return self._unfinished > 0
 
     def submit(self, work: Callable[..., T], *arguments: Any) -> Future[T]:
         future: Future[T] = Future()

@@ -144,6 +144,21 @@ def test_opentelemetry_gets_a_span_under_the_applications_and_metrics(monkeypatc
     assert "judge" in [point.attributes["stage"] for point in durations.data.data_points]
 
 
+def test_exiting_while_the_model_runs_does_not_abort():
+    program = """
+import asyncio, safeguard
+guard = safeguard.Guard().warm_up()
+text = " ".join(f"You are idiot number {n}." for n in range(20_000))
+async def main():
+    task = asyncio.create_task(guard.acheck(text))
+    await asyncio.sleep(1.5)
+    print(task.done())
+asyncio.run(main())
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "False\n", "")
+
+
 def test_a_hung_judge_neither_prints_nor_keeps_the_process_from_exiting():
     code = """if True:
         import safeguard
