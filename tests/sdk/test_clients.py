@@ -1,6 +1,7 @@
 """The guarded client as an object: its type, its copies, and the SDK's own features."""
 
 import copy
+import asyncio
 import gc
 import json
 import weakref
@@ -70,7 +71,11 @@ async def test_a_dropped_guarded_client_is_freed_and_leaves_the_original_open(do
     await door.ask(guarded)
     dropped = weakref.ref(guarded)
     del guarded
-    gc.collect()
+    for _ in range(100):  # A thread that served the call may take a moment to let go of it.
+        gc.collect()
+        if dropped() is None:
+            break
+        await asyncio.sleep(0.02)
     assert dropped() is None
     assert (await door.ask(client)).text
 
