@@ -1,7 +1,7 @@
 """The guarded client as an object: its type, its copies, and the SDK's own features."""
 
-import copy
 import asyncio
+import copy
 import gc
 import json
 import weakref
