@@ -78,7 +78,7 @@ def serve(pipe):
     with Provider() as provider:
         provider.script(answer)
         pipe.send(provider.url)
-        pipe.recv()
+        pipe.poll(None)  # Until the other end closes.
 
 
 def streamed(messages):
